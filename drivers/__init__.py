@@ -1,0 +1,1 @@
+"""Drivers for real instruments, and the links under them."""

@@ -1,0 +1,29 @@
+"""Errors whose text is meant for the user: each names the cause and, where known, the fix."""
+
+
+class HilError(Exception):
+    """A failure that the command line reports in one message, with exit status 1."""
+
+
+class InputError(HilError, ValueError):
+    """A file, option or value cannot be used. Exit status 2."""
+
+
+class LimitError(InputError):
+    """A setting lies outside an instrument's range or the bench's limits."""
+
+
+class InstrumentError(HilError):
+    """An instrument refused or failed in a way that trying again will not cure."""
+
+
+class LinkError(InstrumentError):
+    """An exchange timed out, broke off or made no sense. Reconnecting may cure it."""
+
+
+class OverRangeError(InstrumentError):
+    """A detector got more light than it can measure."""
+
+
+class LightLostError(HilError):
+    """The light went out, or faded too far, during a run."""

@@ -1,0 +1,1 @@
+"""The shipped experiments, a folder each."""

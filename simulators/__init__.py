@@ -1,0 +1,1 @@
+"""Physics, simulated instruments and emulators."""
