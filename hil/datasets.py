@@ -1,0 +1,162 @@
+"""Labelled data for classification: the built-in public sets, or a user's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.errors import HilError, InputError
+from hil.tables import Table, TextColumnError, read_table
+
+MAX_CLASSES = 100
+_MIN_COUNTER_ROWS = 8  # fewer consecutive integers may be chance
+
+_IRIS_FEATURES = tuple(
+    f"{part} {size} (cm)" for part in ("sepal", "petal") for size in ("length", "width")
+)
+_CANCER_FEATURES = tuple(
+    statistic.format(quantity)
+    for statistic in ("mean {}", "{} error", "worst {}")
+    for quantity in (
+        *("radius", "texture", "perimeter", "area", "smoothness", "compactness", "concavity"),
+        *("concave points", "symmetry", "fractal dimension"),
+    )
+)
+_WINE_FEATURES = (
+    *("alcohol", "malic_acid", "ash", "alcalinity_of_ash", "magnesium", "total_phenols"),
+    *("flavanoids", "nonflavanoid_phenols", "proanthocyanins", "color_intensity", "hue"),
+    *("od280/od315_of_diluted_wines", "proline"),
+)
+_DIGITS_FEATURES = tuple(f"pixel_{row}_{column}" for row in range(8) for column in range(8))
+
+# scikit-learn's file, the lines above its data, feature names and class names.
+_BUNDLED = {
+    "iris": ("iris.csv", 1, _IRIS_FEATURES, ("setosa", "versicolor", "virginica")),
+    "breast-cancer": ("breast_cancer.csv", 1, _CANCER_FEATURES, ("malignant", "benign")),
+    "wine": ("wine_data.csv", 1, _WINE_FEATURES, ("class_0", "class_1", "class_2")),
+    "digits": ("digits.csv.gz", 0, _DIGITS_FEATURES, tuple("0123456789")),
+}
+BUILT_IN = tuple(_BUNDLED)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    features: NDArray[np.float64]  # (rows, features), all finite
+    labels: NDArray[np.int64]  # positions in `classes`
+    classes: tuple[str, ...]
+    feature_names: tuple[str, ...]
+
+
+def load_dataset(source: str, *, target: str | None = None, ignore: Sequence[str] = ()) -> Dataset:
+    """Load a set named in `BUILT_IN`, or a file whose column `target` holds the classes."""
+    if source in BUILT_IN:
+        if target is not None or ignore:
+            raise InputError(f"{source} is built in; remove data.target and data.ignore")
+        return _load_built_in(source)
+    try:
+        table = read_table(source)
+    except InputError as error:
+        if Path(source).suffix:
+            raise
+        raise InputError(f"{error} (the built-in data sets are {', '.join(BUILT_IN)})") from error
+    if target is None:
+        raise InputError(
+            f"{source}: set data.target to the column of classes, one of {table.listing()}"
+        )
+    target_column = table.find(target)
+    ignored = {table.find(name) for name in ignore}
+    if target_column in ignored:
+        raise InputError(f"{source}: {target!r} is the target; remove it from data.ignore")
+    columns = [i for i in range(len(table.names)) if i != target_column and i not in ignored]
+    if not columns:
+        raise InputError(f"{source} has no feature columns beside the target and data.ignore")
+    features = _read_features(table, columns)
+    labels, classes = _read_labels(table, target_column)
+    return Dataset(features, labels, classes, tuple(table.names[i] for i in columns))
+
+
+def _load_built_in(name: str) -> Dataset:
+    file, skipped, feature_names, classes = _BUNDLED[name]
+    # Importing scikit-learn would take longer than a whole simulated run.
+    package = find_spec("sklearn")
+    path = (
+        Path(package.origin).parent / "datasets/data" / file if package and package.origin else None
+    )
+    if path is None or not path.is_file():
+        raise HilError(f"the {name} data comes with scikit-learn; run: pip install scikit-learn")
+    values = np.loadtxt(path, delimiter=",", skiprows=skipped)
+    return Dataset(values[:, :-1].copy(), values[:, -1].astype(np.int64), classes, feature_names)
+
+
+def _read_features(table: Table, columns: list[int]) -> NDArray[np.float64]:
+    try:
+        features = table.numbers(columns)
+    except TextColumnError as error:
+        raise InputError(
+            f"{error}; features must be numbers, so convert the column or add {error.column!r} "
+            "to data.ignore"
+        ) from error
+    for column, values in zip(columns, features.T, strict=True):
+        name = table.names[column]
+        table.find(name)  # refuses a name that two columns share
+        if _counts_rows(values):
+            raise InputError(
+                f"{table.path}: column {name!r} counts the rows, which gives the classes away "
+                f"in a sorted file; add {name!r} to data.ignore"
+            )
+    return features
+
+
+def _counts_rows(values: NDArray[np.float64]) -> bool:
+    """Distinct, mostly consecutive integers: a counter, even after a shuffle or deleted rows."""
+    if len(values) < _MIN_COUNTER_ROWS or (values != values.round()).any():
+        return False
+    steps = np.diff(np.sort(values))
+    return bool(steps.all() and np.mean(steps == 1) >= 0.75)
+
+
+def _read_labels(table: Table, column: int) -> tuple[NDArray[np.int64], tuple[str, ...]]:
+    """Number the classes in numeric or alphabetical order, so that row order does not matter."""
+    cells = table.text(column)
+    try:
+        values = table.numbers([column])[:, 0]
+    except InputError:
+        classes = sorted(dict.fromkeys(cells), key=str.casefold)
+        positions = {name: position for position, name in enumerate(classes)}
+        labels = np.array([positions[cell] for cell in cells], dtype=np.int64)
+        fractional = False
+    else:
+        distinct, labels = np.unique(values, return_inverse=True)
+        classes = [repr(value + 0.0).removesuffix(".0") for value in distinct.tolist()]
+        fractional = bool((distinct != distinct.round()).any())
+
+    where = f"{table.path}: the target {table.names[column]!r}"
+    fix = "set data.target to a column of class labels"
+    if len(classes) == 1:
+        raise InputError(f"{where} has only one class, {classes[0]!r}; {fix}")
+    counts = np.bincount(labels)
+    if len(classes) > min(MAX_CLASSES, len(cells) / 2) or (fractional and len(classes) > 10):
+        raise InputError(
+            f"{where} has {len(classes)} different values in {len(cells)} rows, so it looks "
+            f"continuous or like an identifier; {fix} (at most {MAX_CLASSES} classes)"
+        )
+    for later, (first, second) in enumerate(pairwise(classes), 1):
+        if first.casefold() == second.casefold():
+            raise table.error(
+                int(np.argmax(labels == later)),
+                column,
+                f"differs from the class {first!r} only in letter case; spell them alike, or "
+                "rename one if they are two classes",
+            )
+    if counts.min() == 1:  # often a slip of the keyboard, or a row of totals
+        raise table.error(
+            int(np.argmax(labels == counts.argmin())),
+            column,
+            "is the only row of its class, which cannot be both learnt and tested; correct or "
+            "delete the row",
+        )
+    return labels, tuple(classes)
