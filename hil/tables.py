@@ -6,7 +6,6 @@ Cells are interpreted only when a column is asked for, so unused columns may hol
 import math
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.errors import InputError
-from hil.tables_text import CELL_END, check_size, read_delimited
+from hil.tables_text import CELL_END, check_size, read_delimited, tidy
 
 MAX_BYTES = 500_000_000
 
@@ -71,7 +70,7 @@ class Table:
 
     def text(self, column: int) -> list[str]:
         """A column's cells with their spacing tidied. Missing values are refused."""
-        cells = [" ".join(cell.split()) for cell in self._cells(column)]
+        cells = [tidy(cell) for cell in self._cells(column)]
         for row, cell in enumerate(cells):
             if cell.casefold() in _MISSING:
                 raise self._missing(row, column)
@@ -181,7 +180,7 @@ def _read_archive(path: Path) -> Table:
                 arrays[member.removesuffix(".npy")] = array
     except InputError:
         raise
-    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.error, zlib.error) as error:
+    except Exception as error:  # damage surfaces as many types, from zipfile, zlib and NumPy
         raise InputError(
             f"cannot read {path} ({error}); save arrays of numbers or strings with numpy.savez"
         ) from error
@@ -234,7 +233,7 @@ def _float_or_nan(cell: str) -> float:
 
 
 def _key(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return tidy(name).casefold()
 
 
 def _quote(cell: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,11 @@ _SAVE_AS_UTF8 = "is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV 
 Record = tuple[int, list[str]]  # first line, cells
 
 
+def tidy(cell: str) -> str:
+    """Remove differences that the eye cannot see: spacing, and how accents are composed."""
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
+
+
 def check_size(path: Path, rows: int, columns: int) -> None:
     for size, limit, unit in (
         (rows, MAX_ROWS, "rows"),
@@ -43,7 +49,6 @@ def read_delimited(path: Path) -> tuple[tuple[str, ...], list[str], Sequence[int
     """Return the names, each column's cells joined by CELL_END, the rows' lines, the delimiter."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as stream:
-            _check_line_count(path)
             lines = _lines(path, stream)
             head = _head(lines)
             samples = {mark: _sample(path, head, mark) for mark in _DELIMITERS}
@@ -53,7 +58,9 @@ def read_delimited(path: Path) -> tuple[tuple[str, ...], list[str], Sequence[int
             if not samples[delimiter]:
                 next(records, None)  # raises the cause, if it was bad quoting
                 raise InputError(f"{path} is empty")
-            header_line, names = _header(path, samples[delimiter])
+            header_line, names = _header(path, samples[delimiter], delimiter)
+            # Counting lines refuses a huge table before the slow work of parsing it.
+            check_size(path, _count_lines(path) - header_line, len(names))
             body = (record for record in records if record[0] > header_line)
             columns, row_lines = _columns(path, body, header_line, len(names))
     except UnicodeDecodeError as error:
@@ -64,11 +71,9 @@ def read_delimited(path: Path) -> tuple[tuple[str, ...], list[str], Sequence[int
     return kept_names, [columns[i] for i in kept], row_lines, delimiter
 
 
-def _check_line_count(path: Path) -> None:
-    """Refuse too long a file before the slow work of parsing it."""
+def _count_lines(path: Path) -> int:
     with path.open("rb") as stream:
-        lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(1 << 20), b""))
-    check_size(path, lines - 1, 1)
+        return sum(block.count(b"\n") for block in iter(lambda: stream.read(1 << 20), b""))
 
 
 def _lines(path: Path, stream: TextIO) -> Iterator[str]:
@@ -117,7 +122,7 @@ def _sample(path: Path, head: list[str], delimiter: str) -> list[Record]:
     sample = []
     with suppress(InputError):  # the wrong delimiter, or a fault that the full pass will report
         for line, cells in _records(path, head, delimiter):
-            cells = [" ".join(cell.split()) for cell in cells]
+            cells = [tidy(cell) for cell in cells]
             while not cells[-1]:
                 cells.pop()
             sample.append((line, cells))
@@ -128,7 +133,7 @@ def _count_numbers(records: Iterable[Record]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for _, cells in records for cell in cells)
 
 
-def _header(path: Path, sample: list[Record]) -> Record:
+def _header(path: Path, sample: list[Record], delimiter: str) -> Record:
     """Find the row of names: the first that is as wide as the data. Rows above it are titles."""
     numeric = [record for record in sample if _count_numbers([record])] or sample
     widths = Counter(len(cells) for _, cells in numeric)
@@ -138,9 +143,19 @@ def _header(path: Path, sample: list[Record]) -> Record:
     if len(wide) > 1 and len(wide[0][1]) > len(wide[1][1]) and not _count_numbers(wide[1:2]):
         del wide[0]
     (line, names), *below = wide
+    # numpy.savetxt starts its header with "# ", which is a cell of its own between spaces.
+    if names[0] == "#" and len(names) > width and delimiter == " ":
+        del names[0]
+    names[0] = names[0].removeprefix("# ")
     words = {i: name for i, name in enumerate(names[:width]) if not _NUMBER.fullmatch(name)}
     recurs = any(cells[i] == word for _, cells in below for i, word in words.items())
     if len(words) < width and (recurs or not words):
+        if above := [record for record in sample if record[0] < line]:
+            raise InputError(
+                f"{path}, line {line}: the row starting with {names[0][:60]!r} has {width} cells, "
+                f"but line {above[-1][0]} names {len(above[-1][1])} column(s); name every column, "
+                "and quote any cell that holds the separator, such as a decimal comma"
+            )
         raise InputError(
             f"{path}, line {line}: found {width} values, starting with {names[0][:60]!r}, where "
             f"column names should be; put a row of {width} names above the data"
@@ -151,7 +166,6 @@ def _header(path: Path, sample: list[Record]) -> Record:
 def _columns(
     path: Path, records: Iterator[Record], header_line: int, width: int
 ) -> tuple[list[str], Sequence[int]]:
-    check_size(path, 0, width)
     pieces: list[list[str]] = [[] for _ in range(width)]
     lines = array("q")
     while chunk := list(islice(records, max(_CHUNK_CELLS // width, 50))):

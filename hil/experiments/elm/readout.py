@@ -18,7 +18,7 @@ _BATCH_VALUES = 250_000  # per working array: bounds memory and keeps a batch in
 _RANK_CUTOFF = 1e-10  # weaker directions are rounding error, such as SYM's line k minus line -k
 _MAX_CONDITION = 1e6  # beyond this, normal equations lose too many digits
 _JITTER = 1e-14  # keeps a singular system in a batch from failing the others
-_MAX_NEWTON_WEIGHTS = 300  # beyond this, forming Hessians costs more than it saves
+_MAX_NEWTON_WEIGHTS = 2000  # beyond this, a Hessian takes too much time and memory
 _NEWTON_STEPS = 200
 _NEWTON_TOLERANCE = 1e-9  # on the loss; the step taken after reaching it squares the error
 
@@ -73,7 +73,8 @@ def evaluate(
     problem = _Problem(values, truth, alpha, standardize)
     predict = problem.logistic if model == "logistic" else problem.least_squares
     classes, width = problem.classes, problem.design.shape[1]
-    batch = max(1, _BATCH_VALUES // (len(truth) * (width + classes) + width**2))
+    unknowns = width * classes if model == "logistic" else width
+    batch = max(1, _BATCH_VALUES // (len(truth) * (width + classes) + unknowns**2))
     accuracy, f1 = [], []
     confusion = np.zeros((classes, classes), dtype=np.int64)
     for train, test in _batches(splits, batch):
@@ -160,7 +161,7 @@ class _Problem:
         return predicted
 
     def _penalty(self, train: Indices) -> Floats:
-        """Each split's penalty matrix. Standardising a feature scales its penalty by its variance."""
+        """Each split's penalty. Standardising a feature scales its penalty by its variance."""
         scale = np.ones((1, len(self.basis)))
         if self.standardize and self.alpha:
             rows = self.features.take(train, axis=0)
@@ -228,7 +229,7 @@ def _fit_softmax(design: Floats, one_hot: Floats, penalty: Floats) -> Floats:
         promised = np.einsum("skw,skw->s", gradient, step)
         slack = _NEWTON_TOLERANCE * (1 + loss)
         if (promised <= slack).all():
-            return contrasts.T @ (weights - step)
+            return np.asarray(contrasts.T @ (weights - step))
         while True:
             new_loss, probabilities = loss_and_probabilities(weights - step)
             overshot = new_loss > loss - 1e-4 * promised + slack
