@@ -1,1 +1,21 @@
 """Hardware-in-the-loop control for photonic computing labs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hil.api import analyze, load, run
+    from hil.errors import HilError, InputError
+    from hil.profile import Profile
+    from hil.runs import Result
+
+__all__ = ["HilError", "InputError", "Profile", "Result", "analyze", "load", "run"]
+
+# Imported on first use, so that `hil --help` starts at once.
+_HOMES = {"HilError": "errors", "InputError": "errors", "Profile": "profile"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'hil' has no attribute '{name}'")
+    return getattr(import_module(f"hil.{_HOMES.get(name, 'api')}"), name)

@@ -2,19 +2,29 @@
 
 
 class HilError(Exception):
-    """A failure that the command line reports in one message, with exit status 1."""
+    """A failure that the command line reports in one message."""
+
+    exit_status = 1
 
 
 class InputError(HilError, ValueError):
-    """A file, option or value cannot be used. Exit status 2."""
+    """A file, option or value cannot be used."""
+
+    exit_status = 2
 
 
 class LimitError(InputError):
     """A setting lies outside an instrument's range or the bench's limits."""
 
+    def __init__(self, message: str, key: tuple[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
 
 class InstrumentError(HilError):
     """An instrument refused or failed in a way that trying again will not cure."""
+
+    instrument = ""  # its name on the bench, once known
 
 
 class LinkError(InstrumentError):
@@ -27,3 +37,7 @@ class OverRangeError(InstrumentError):
 
 class LightLostError(HilError):
     """The light went out, or faded too far, during a run."""
+
+
+class NotMeasuredError(HilError):
+    """The readings asked for are not in the run yet."""

@@ -1,0 +1,122 @@
+"""A bench: which instruments and passive parts exist."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, cast
+
+from pydantic import Field, PlainValidator, ValidationError, model_validator
+
+from hil import catalog
+from hil.documents import explain
+from hil.errors import InputError
+from hil.parts import Attenuator, Fiber, ModulatorPart, Part
+from hil.roles import ROLES, Instrument
+from hil.schema import Duration, MisplacedError, Section, suggest
+from hil.units import LIGHT_SPEED
+
+# The places along the light path, in order, and the roles that can fill each.
+PLACES = {
+    "laser": ("laser",),
+    "modulator": ("modulator",),
+    "encoder": ("filter",),
+    "amplifier": ("amplifier",),
+    "spool": ("spool",),
+    "attenuator": ("attenuator",),
+    "selector": ("filter",),
+    "detector": ("photodiode", "analyser"),
+}
+MANUAL = "manual"
+
+
+def driver_class(part: Part) -> type[Instrument] | None:
+    """The class that talks to a part; None for one with no driver, or set by hand."""
+    return None if part.driver in (None, MANUAL) else _load_driver(part.driver or "")
+
+
+def _load_driver(name: str) -> type[Instrument]:
+    driver = catalog.load_plugin("driver", name)
+    if not (isinstance(driver, type) and issubclass(driver, tuple(ROLES.values()))):
+        raise InputError(f"'{name}' is not a driver; derive it from a class in hil.roles")
+    return cast("type[Instrument]", driver)
+
+
+def _parse_part(place: str, entry: Any) -> Part:
+    entry = {} if entry is None else entry
+    if not isinstance(entry, dict):
+        raise MisplacedError((place,), "expected 'key: value' entries here")
+    driver = None
+    if entry.get("driver") not in (None, MANUAL):
+        try:
+            driver = _load_driver(str(entry["driver"]))
+        except InputError as error:
+            raise MisplacedError((place, "driver"), str(error)) from None
+    role = driver.role if driver else entry.get("role", PLACES[place][0])
+    if role not in PLACES[place]:
+        message = f"has the role '{role}', but the {place} must be a {' or '.join(PLACES[place])}"
+        raise MisplacedError((place, "driver" if driver else "role"), message)
+    within: tuple[str, ...] = (place,)
+    try:
+        part = ROLES[role].part_type.model_validate(entry | {"role": role})
+        within = (place, "options")
+        (driver or Instrument).options_type.model_validate(part.options)
+    except ValidationError as error:
+        path, message = next(explain(error))
+        raise MisplacedError(within + path, message) from None
+    if driver and isinstance(part, ModulatorPart) and part.v_pi is None:
+        message = "a real modulator needs its half-wave voltage at the comb's spacing, like '4 V'"
+        raise MisplacedError((place, "v_pi"), message)
+    return part
+
+
+def _parse_instruments(entries: Any) -> dict[str, Part]:
+    if not isinstance(entries, dict):
+        raise ValueError("expected a name and its 'key: value' entries for each instrument")
+    for place in entries:
+        if place not in PLACES:
+            raise MisplacedError((place,), f"unknown instrument; {suggest(place, PLACES)}")
+    return {place: _parse_part(place, entries[place]) for place in PLACES if place in entries}
+
+
+class Recovery(Section):
+    retries: Annotated[int, Field(ge=0, le=20)] = 5
+    pause: Duration = 1.0  # before the second try; it doubles each time
+
+
+class Bench(Section):
+    description: str = ""
+    instruments: Annotated[Mapping[str, Any], PlainValidator(_parse_instruments)]
+    fiber: Fiber
+    attenuator: Attenuator = Attenuator()
+    noise: bool = True
+    recovery: Recovery = Recovery()
+
+    @model_validator(mode="after")
+    def _check_seed(self) -> "Bench":
+        if "amplifier" in self.instruments and "laser" not in self.instruments:
+            raise MisplacedError(("instruments", "amplifier"), "needs a laser to seed it; add one")
+        return self
+
+    @property
+    def has_addresses(self) -> bool:
+        return any(part.address for part in self.instruments.values())
+
+    @property
+    def selector(self) -> str:
+        """The instrument that picks the lines to read."""
+        detector = self.instruments.get("detector")
+        return "detector" if detector and detector.role == "analyser" else "selector"
+
+    def carrier_on(self, name: str, wavelength: float) -> float:
+        """Where a laser set to `wavelength` lies on the frequency axis of the filter `name`."""
+        true = LIGHT_SPEED / wavelength + self.instruments["laser"].offset
+        return float(true - self.instruments[name].offset)
+
+    def presets(self) -> dict[tuple[str, str], Any]:
+        """The settings that the bench file itself fixes."""
+        presets = {
+            (name, setting): value
+            for name, part in self.instruments.items()
+            for setting, value in part.presets().items()
+        }
+        if "spool" in self.instruments:
+            presets["spool", "length"] = self.fiber.length
+        return presets

@@ -1,0 +1,192 @@
+"""A protocol joined to its bench, checked and ready for any back-end."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hil import catalog
+from hil.backend import Backend
+from hil.bench import Bench
+from hil.documents import MAX_DEPTH, Document
+from hil.errors import InputError, LimitError
+from hil.experiment import Arrays, Experiment
+from hil.limits import Limits
+from hil.orchestrator import measure
+from hil.station import Station
+from hil.store import Store
+
+Overrides = Mapping[str, object]
+_BENCH_PREFIX = "bench."
+
+
+def split_overrides(overrides: Overrides) -> tuple[dict[str, object], dict[str, object]]:
+    """Those for the protocol, and those for the bench without their prefix."""
+    for_bench = {key: value for key, value in overrides.items() if key.startswith(_BENCH_PREFIX)}
+    return (
+        {key: value for key, value in overrides.items() if key not in for_bench},
+        {key.removeprefix(_BENCH_PREFIX): value for key, value in for_bench.items()},
+    )
+
+
+def read_bench(name: str | Path, overrides: Overrides) -> Document:
+    """A bench file or shipped bench. The keys of `overrides` may start with `bench.` or not."""
+    path = catalog.locate("bench", name)
+    return _change_bench(_with_base(Document.read(path), path.parent), overrides)
+
+
+def _change_bench(document: Document, overrides: Overrides) -> Document:
+    values = {key.removeprefix(_BENCH_PREFIX): value for key, value in overrides.items()}
+    return document.with_values(values, f"--set {_BENCH_PREFIX}")
+
+
+def _bench_named_in(
+    document: Document, key: str, name: object, folder: Path, depth: int
+) -> Document:
+    try:
+        if not isinstance(name, str) or depth > MAX_DEPTH:
+            raise InputError("expected one bench's file or name, which does not lead back here")
+        path = catalog.locate("bench", name, document.base(key, folder))
+    except InputError as error:
+        raise document.error(key, str(error)) from None
+    return _with_base(Document.read(path), path.parent, depth + 1)
+
+
+def _with_base(document: Document, folder: Path, depth: int = 0) -> Document:
+    """A bench, completed from the one that its `base` key names."""
+    data = dict(document.data)
+    if "base" not in data:
+        return document
+    base = _bench_named_in(document, "base", data.pop("base"), folder, depth)
+    return replace(document, data=data).over(base)
+
+
+def choose_backend(name: str | None, bench: Bench, seed: int) -> Backend:
+    if name is None and bench.has_addresses:
+        raise InputError(
+            "this bench has addresses, so say what is meant: --backend hardware to use the real"
+            " instruments, or --backend sim for a dry run"
+        )
+    backend: Backend = catalog.load_plugin("backend", name or "sim")(bench, seed)
+    return backend
+
+
+class Job:
+    def __init__(
+        self,
+        protocol_file: Document,
+        bench_file: Document,
+        folder: Path = Path(),
+        inputs: Arrays | None = None,
+    ) -> None:
+        self.protocol_file, self.bench_file = protocol_file, bench_file
+        self.folder = folder  # what the protocol's relative paths start from
+        self.experiment_type = _experiment_type(protocol_file)
+        self.protocol = protocol_file.validate(self.experiment_type.protocol_type)
+        self.bench = bench_file.validate(Bench)
+        self._inputs = inputs
+
+    @classmethod
+    def load(
+        cls,
+        protocol: str | Path,
+        bench: str | Path | None = None,
+        overrides: Overrides | None = None,
+        seed: int | None = None,
+    ) -> "Job":
+        for_protocol, for_bench = split_overrides(overrides or {})
+        path = catalog.locate("protocol", protocol)
+        document = Document.read(path).with_values(for_protocol)
+        if seed is not None:
+            document = document.with_values({"seed": seed}, "--")
+        if bench is not None:
+            document = document.with_values({"bench": Path(bench).as_posix()}, "--", literal=True)
+        named = document.validate(_experiment_type(document).protocol_type).bench
+        if isinstance(named, dict):
+            bench_file = _with_base(document.section("bench"), path.parent)
+        else:
+            bench_file = _bench_named_in(document, "bench", named, path.parent, 0)
+        return cls(document, _change_bench(bench_file, for_bench), path.parent.resolve())
+
+    @classmethod
+    def stored(cls, store: Store) -> "Job":
+        """The job that made a run, with the inputs it had then."""
+        facts = store.facts()
+        return cls(
+            Document(facts["protocol_name"], facts["protocol"]),
+            Document(facts["bench_name"], facts["bench"]),
+            Path(facts["folder"]),
+            store.arrays(),
+        )
+
+    @cached_property
+    def experiment(self) -> Experiment:
+        return self.experiment_type(self, self._inputs)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "experiment": self.protocol.experiment,
+            "protocol": self.protocol_file.data,
+            "protocol_name": self.protocol_file.name,
+            "bench": self.bench_file.data,
+            "bench_name": self.bench_file.name,
+            "folder": str(self.folder),
+            "seed": self.protocol.seed,
+        }
+
+    def path(self, key: str, written: str) -> Path:
+        """A path from the protocol: beside the file if written there, else from where we stand."""
+        return self.protocol_file.base(key, self.folder) / written
+
+    def with_values(self, overrides: Overrides) -> "Job":
+        """The same job, on the same inputs, with other values."""
+        for_protocol, for_bench = split_overrides(overrides)
+        return Job(
+            self.protocol_file.with_values(for_protocol),
+            _change_bench(self.bench_file, for_bench),
+            self.folder,
+            self.experiment.inputs,
+        )
+
+    @contextmanager
+    def blaming_the_protocol(self) -> Iterator[None]:
+        """Say which line of the protocol asked for a setting that is refused."""
+        try:
+            yield
+        except LimitError as error:
+            raise self.locate(error) from None
+
+    def locate(self, error: LimitError) -> LimitError:
+        key = self.experiment_type.origins.get(error.key) if error.key else None
+        if key is None:
+            return LimitError(f"{self.bench_file.name}: {error}")
+        return LimitError(self.protocol_file.describe(tuple(key.split(".")), str(error)))
+
+    @contextmanager
+    def simulated(
+        self, backend: Backend | None = None, limits: Limits | None = None
+    ) -> Iterator[Store]:
+        """Run on the simulated twin, and provide the readings in memory."""
+        backend = backend or choose_backend("sim", self.bench, self.protocol.seed)
+        with Store.create(None, {}, {}) as store:
+            with Station.open(
+                backend, limits or Limits(self.bench), lambda notice: None
+            ) as station:
+                measure(station, self.experiment.stages(store), store)
+            yield store
+
+
+def _experiment_type(document: Document) -> type[Experiment]:
+    name = document.data.get("experiment")
+    if not isinstance(name, str):
+        known = ", ".join(catalog.plugins("experiment"))
+        raise document.error("experiment", f"this key is required; add it, with one of: {known}")
+    try:
+        kind = catalog.load_plugin("experiment", name)
+    except InputError as error:
+        raise document.error("experiment", str(error)) from None
+    if not (isinstance(kind, type) and issubclass(kind, Experiment)):
+        raise document.error("experiment", f"'{name}' must derive from hil.experiment.Experiment")
+    return kind

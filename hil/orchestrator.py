@@ -1,0 +1,206 @@
+"""The one loop that turns stages into stored readings, on whichever back-end."""
+
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from hil.controls import ask, blame
+from hil.errors import HilError, InstrumentError, LightLostError, LinkError, NotMeasuredError
+from hil.readings import Readings
+from hil.roles import Detector
+from hil.station import Station
+from hil.steps import Block, Stage
+from hil.store import Store
+
+COMMIT_INTERVAL = 0.25  # wall seconds
+LIGHT_LOST = 0.5  # a reference under this share of the first one ends the run
+WORKING_SILENCE = 60.0  # wall seconds allowed for building a stage or writing to disk
+
+Progress = Callable[[Stage, int], None]
+
+
+def measure(
+    station: Station, stages: Iterable[Stage], store: Store, progress: Progress | None = None
+) -> None:
+    """Measure every block that `store` does not hold yet."""
+    station.clock.restart_at(max(store.last_time(), station.clock.now()))
+    station.clock.pulse(WORKING_SILENCE)
+    for stage in stages:
+        if store.done(stage.name) < stage.count:
+            station.controls.limits.check_stage(stage, station.clock.tick)
+            _StageRun(station, stage, store, progress).complete()
+        station.clock.pulse(WORKING_SILENCE)
+
+
+class _StageRun:
+    def __init__(
+        self, station: Station, stage: Stage, store: Store, progress: Progress | None
+    ) -> None:
+        self.station, self.stage, self.store, self.progress = station, stage, store, progress
+        detector = station.instruments.get(stage.detector)
+        if not isinstance(detector, Detector):
+            raise HilError(f"this bench has no detector named '{stage.detector}'")
+        self.detector = detector
+        self.noise_key = zlib.crc32(stage.name.encode()) << 32
+        self.done = store.done(stage.name)
+        self.verified = 0 if stage.reference else self.done  # blocks before it are known good
+        self.first_total: float | None = None
+        self.stretch = 0
+        self.times: list[float] = []
+        self.marks: list[tuple[int, bool, int]] = []  # block, is a reference, triggers so far
+        with suppress(NotMeasuredError):
+            stored = store.readings(stage.name)
+            self.stretch = int(stored.stretch.max(initial=0))
+            if stored.reference.any():
+                self.first_total = float(self._totals(stored)[0])
+                self.verified = int(stored.references().block[-1])
+
+    def complete(self) -> None:
+        recovery = self.station.backend.bench.recovery
+        faults, furthest = 0, self.done
+        while True:
+            try:
+                self._measure()
+                return
+            except LinkError as fault:
+                self._salvage()
+                faults = 1 if self.done > furthest else faults + 1
+                furthest = max(furthest, self.done)
+                if faults > recovery.retries:
+                    raise
+                self._recover(fault)
+            except BaseException as error:
+                self.station.make_safe()
+                with suppress(HilError):  # the first cause matters more
+                    self._salvage()
+                    if isinstance(error, LightLostError):
+                        self._withdraw(self.verified)
+                raise
+
+    def _measure(self) -> None:
+        station, stage = self.station, self.stage
+        self.stretch += 1
+        if self.progress:
+            self.progress(stage, self.done)
+        station.apply({**station.backend.bench.presets(), **stage.setup})
+        station.controls.settle()
+        start, interval, run_block = self.done, stage.interval, self._run_block
+        self._checkpoint(start)
+        station.clock.pulse(WORKING_SILENCE)
+        self.store.log("settings", {"stage": stage.name, "settings": station.snapshot()})
+        commit_due = time.perf_counter() + COMMIT_INTERVAL
+        for index in range(start, stage.count):
+            if not index % interval and index > start:
+                self._checkpoint(index)
+            if time.perf_counter() >= commit_due:
+                self._commit()
+                commit_due = time.perf_counter() + COMMIT_INTERVAL
+            run_block(stage.block(index), index, False)
+        self._checkpoint(stage.count)
+        self._commit()
+
+    def _checkpoint(self, index: int) -> None:
+        self.station.audit()
+        if self.stage.reference:
+            self._run_block(self.stage.reference, index, True)
+        else:
+            self.verified = index
+
+    def _run_block(self, steps: Block, index: int, is_reference: bool) -> None:
+        station, times = self.station, self.times
+        clock = station.clock
+        station.backend.begin_block(self.noise_key | index << 1 | is_reference)
+        for changes, trigger in steps:
+            clock.tick()
+            station.apply(changes)
+            station.controls.settle()
+            if trigger:
+                times.append(clock.now())
+                try:
+                    self.detector.trigger()
+                except Exception as error:
+                    raise blame(self.stage.detector, error)  # noqa: B904
+        self.marks.append((index, is_reference, len(times)))
+
+    def _commit(self) -> None:
+        """Store the blocks that are whole, and drop what there is of the next."""
+        marks, times, self.marks, self.times = self.marks, self.times, [], []
+        self.station.clock.pulse(WORKING_SILENCE)
+        values = ask(self.stage.detector, self.detector.fetch) if times else None
+        if not marks:
+            return
+        block, is_reference, ends = np.array(marks, dtype=np.int64).T
+        counts, whole = np.diff(ends, prepend=0), int(ends[-1])
+        if values is None or len(values) < whole or not np.isfinite(values[:whole]).all():
+            raise InstrumentError(f"{self.stage.detector}: readings are missing or not finite")
+        readings = Readings(
+            values[:whole],
+            np.array(times[:whole]),
+            np.repeat(block, counts),
+            np.repeat(is_reference.astype(bool), counts),
+            np.full(whole, self.stretch, dtype=np.int32),
+        )
+        if is_reference.any():
+            self._check_light(readings)
+        done = int(block[-1] + 1 - is_reference[-1])
+        self.store.append(self.stage.name, done, readings)
+        self.done = done
+        if self.progress:
+            self.progress(self.stage, done)
+
+    def _totals(self, readings: Readings) -> np.ndarray:
+        """The light in each reference."""
+        triggers = sum(step.trigger for step in self.stage.reference)
+        values = readings.references().grouped(triggers).values
+        return np.asarray(values.reshape(len(values), -1).sum(axis=1))
+
+    def _check_light(self, readings: Readings) -> None:
+        totals = self._totals(readings)
+        first = float(totals[0]) if self.first_total is None else self.first_total
+        if totals.min() < max(LIGHT_LOST * first, self.stage.least_reference):
+            raise LightLostError(
+                "the light is lost: the reference "
+                + ("is dark" if self.first_total is None else "fell under half of its first value")
+                + "; check the laser, the patch cords and the filters"
+            )
+        self.first_total = first
+        self.verified = int(readings.references().block[-1])
+
+    def _salvage(self) -> None:
+        with suppress(LinkError), self.station.clock.watched_by():
+            self._commit()
+
+    def _withdraw(self, block: int) -> None:
+        """Have the blocks from this one on measured again."""
+        if block < self.done:
+            self.store.append(self.stage.name, block)
+            self.done = block
+            self.verified = min(self.verified, block)
+
+    def _recover(self, fault: LinkError) -> None:
+        station, name = self.station, fault.instrument
+        recovery = station.backend.bench.recovery
+        station.notify(f"{fault}; reconnecting")
+        # A filter is loaded all the time, so its fault is fresh. The others may have been wrong
+        # since they were last checked.
+        is_filter = station.instruments[name].role == "filter"
+        suspect_from = max(self.done - 1, 0) if is_filter else self.verified
+        kept = False
+        try:
+            for attempt in range(recovery.retries + 1):
+                try:
+                    kept = station.reconnect(name)
+                    return
+                except LinkError as error:
+                    if attempt == recovery.retries:
+                        raise
+                    if attempt == 0:
+                        station.make_safe(besides=name)
+                        station.notify(f"{error}; waiting for it with the other sources off")
+                    station.clock.sleep(recovery.pause * 2**attempt)
+        finally:
+            if not kept:
+                self._withdraw(suspect_from)

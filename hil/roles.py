@@ -1,0 +1,184 @@
+"""Abstract instruments. A driver, a simulated instrument or a lab's own class fills a role.
+
+Values are SI floats. A role's setting `x` is made by the method `set_x` and read by `get_x`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil import parts
+from hil.clock import Clock
+from hil.profile import Profile
+from hil.schema import Section
+
+
+class Setting(NamedTuple):
+    kind: type
+    unit: str = ""
+
+
+class Identity(NamedTuple):
+    maker: str
+    model: str
+    serial: str = ""
+    firmware: str = ""
+
+
+class Instrument(ABC):
+    """Built without any I/O, and connected later.
+
+    A driver raises `LinkError` where reconnecting may help and `InstrumentError` where it cannot.
+    It waits only through `self.clock`.
+    """
+
+    role: ClassVar[str]
+    settings: ClassVar[Mapping[str, Setting]]
+    part_type: ClassVar[type[parts.Part]] = parts.Part
+    safe_state: ClassVar[Mapping[str, object]] = {}
+    options_type: ClassVar[type[Section]] = Section  # the schema of the bench file's `options`
+    needs_address: ClassVar[bool] = True
+
+    def __init__(self, name: str, part: Any, clock: Clock) -> None:
+        self.name = name
+        self.part = part
+        self.clock = clock
+        self.options: Any = self.options_type.model_validate(part.options)
+
+    @abstractmethod
+    def connect(self) -> Identity:
+        """Open the link, or reopen it, and prove what is there. Leaves any light as it is."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release the link. Never raises."""
+
+    def set(self, setting: str, value: Any) -> None:
+        """Send a setting. The caller then waits for the bench's `settle` time."""
+        getattr(self, f"set_{setting}")(value)
+
+    def get(self, setting: str) -> Any:
+        """The set point as the instrument reports it, or None if it cannot."""
+        getter = getattr(self, f"get_{setting}", None)
+        return getter() if getter else None
+
+    def ranges(self) -> Mapping[str, tuple[float, float]]:
+        """The lowest and highest value of numeric settings, as far as known without connecting."""
+        return {}
+
+    def refusal(self, setting: str, value: Any) -> str | None:
+        """Why this model cannot take a value that `ranges` allows, if it cannot. No I/O."""
+        return None
+
+
+class Laser(Instrument):
+    role = "laser"
+    part_type = parts.LaserPart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "wavelength": Setting(float, "m"),
+        "power": Setting(float, "W"),
+        "emission": Setting(bool),
+    }
+    safe_state: ClassVar[Mapping[str, object]] = {"emission": False}
+
+
+class PhaseModulator(Instrument):
+    role = "modulator"
+    part_type = parts.ModulatorPart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "frequency": Setting(float, "Hz"),
+        "depth": Setting(float, "rad"),
+        "output": Setting(bool),
+    }
+    safe_state: ClassVar[Mapping[str, object]] = {"output": False}
+
+
+class SpectralFilter(Instrument):
+    role = "filter"
+    part_type: ClassVar[type[parts.Part]] = parts.FilterPart
+    settings: ClassVar[Mapping[str, Setting]] = {"profile": Setting(Profile)}
+
+
+class Amplifier(Instrument):
+    role = "amplifier"
+    part_type = parts.AmplifierPart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "mode": Setting(str),
+        "power": Setting(float, "W"),
+        "enabled": Setting(bool),
+    }
+    safe_state: ClassVar[Mapping[str, object]] = {"enabled": False}
+
+    def input_power(self) -> float | None:
+        """The light at its input, in W, or None on a unit with no input monitor."""
+        return None
+
+
+class Detector(Instrument):
+    """Anything that yields readings. With no buffer of its own, it need only define `measure`."""
+
+    def __init__(self, name: str, part: Any, clock: Clock) -> None:
+        super().__init__(name, part, clock)
+        self._buffer: list[Any] = []
+
+    def measure(self) -> Any:
+        """Take one reading now."""
+        raise NotImplementedError(f"{type(self).__name__} must define measure()")
+
+    def trigger(self) -> None:
+        """Take a reading of the bench as it is now, and keep it for `fetch`."""
+        self._buffer.append(self.measure())
+
+    def fetch(self) -> NDArray[Any]:
+        """The readings since the last fetch, stacked along a new first axis."""
+        readings, self._buffer = self._buffer, []
+        return np.array(readings)
+
+
+class Photodiode(Detector):
+    """Each reading is the power in W on each of the bench's `ports`, ranged automatically."""
+
+    role = "photodiode"
+    part_type: ClassVar[type[parts.Part]] = parts.PhotodiodePart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "wavelength": Setting(float, "m"),
+        "averaging": Setting(float, "s"),
+    }
+
+
+class SpectrumAnalyser(SpectralFilter, Photodiode):
+    """Selector and photodiode in one: a port reads the bands that the profile routes to it."""
+
+    role = "analyser"
+    part_type = parts.AnalyserPart
+    settings: ClassVar[Mapping[str, Setting]] = {**SpectralFilter.settings, **Photodiode.settings}
+
+
+class VariableAttenuator(Instrument):
+    role = "attenuator"
+    part_type = parts.AttenuatorPart
+    settings: ClassVar[Mapping[str, Setting]] = {"attenuation": Setting(float, "dB")}
+
+
+class Spool(Instrument):
+    """The choice of fibre."""
+
+    role = "spool"
+    settings: ClassVar[Mapping[str, Setting]] = {"length": Setting(float, "m")}
+
+
+ROLES: dict[str, type[Instrument]] = {
+    role.role: role
+    for role in (
+        Laser,
+        PhaseModulator,
+        SpectralFilter,
+        Amplifier,
+        Photodiode,
+        SpectrumAnalyser,
+        VariableAttenuator,
+        Spool,
+    )
+}

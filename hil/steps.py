@@ -1,0 +1,36 @@
+"""An experiment's work as data: stages of blocks of steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Key = tuple[str, str]  # instrument, setting
+Changes = Mapping[Key, Any]
+
+
+class Step(NamedTuple):
+    """Make these settings, wait until all have settled, then trigger the stage's detector."""
+
+    changes: Changes
+    trigger: bool = True
+
+
+Block = Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Numbered blocks, each the unit of commit, retry and resume.
+
+    A block may rely on `setup` and on its own steps, never on the block before it. After every
+    `interval` blocks, and at both ends, the instruments are checked and `reference` is measured.
+    """
+
+    name: str
+    setup: Changes
+    count: int
+    block: Callable[[int], Block]
+    detector: str = "detector"
+    reference: Block = ()
+    interval: int = 1000
+    least_reference: float = 0.0  # a reference that sums to less means that there is no light

@@ -1,0 +1,110 @@
+"""What the commands print."""
+
+import json
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hil import catalog
+from hil.documents import Document
+from hil.errors import HilError
+from hil.runs import Audience, Result, to_stderr
+from hil.steps import Stage
+from hil.store import DATABASE, Store
+from hil.units import format_duration
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+INTERRUPTED = 130
+_LOG_INTERVAL = 60.0  # wall seconds between progress lines, where there is no terminal
+
+
+class _ProgressDisplay:
+    """A bar with the time left, or an occasional line if standard error is a file."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self.stack = stack
+        self.bar: Progress | None = None
+        self.stage: Stage | None = None
+        self.began, self.first, self.logged = 0.0, 0, time.monotonic()
+
+    def __call__(self, stage: Stage, done: int) -> None:
+        now = time.monotonic()
+        if stage is not self.stage or done <= self.first:
+            self.stage, self.began, self.first = stage, now, done
+        text = f"{stage.name} {done}/{stage.count}"
+        if done > self.first:
+            left = (now - self.began) / (done - self.first) * (stage.count - done)
+            text += f", {format_duration(left)} left"
+        if sys.stderr.isatty():
+            bar = self.bar = self.bar or self._start_bar()
+            bar.update(bar.task_ids[0], description=text, completed=done, total=stage.count)
+        elif now - self.logged > _LOG_INTERVAL:
+            self.logged = now
+            to_stderr(text)
+
+    def _start_bar(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        text = TextColumn("{task.description}", markup=False)
+        bar = Progress(BarColumn(), text, console=Console(stderr=True), transient=True)
+        bar.add_task("")
+        self.stack.enter_context(suppress(OSError))  # the terminal may be gone by the end
+        return self.stack.enter_context(bar)
+
+
+@contextmanager
+def audience() -> Iterator[Audience]:
+    with ExitStack() as stack:
+        yield Audience(to_stderr, _ProgressDisplay(stack))
+
+
+def show_result(result: Result, as_json: bool) -> int:
+    """Print how a run ended, and return the exit status."""
+    error = result.error
+    if isinstance(error, HilError):
+        to_stderr(f"error: {error}")
+    elif isinstance(error, Exception):
+        to_stderr("".join(traceback.format_exception(error)))
+    with suppress(OSError):
+        if as_json:
+            fields = {"backend": result.backend, "status": result.status, "metrics": result.metrics}
+            print(json.dumps({"run": str(result.run)} | fields), flush=True)
+        else:
+            heading = f"{result.status.capitalize()} on the {result.backend} back-end: {result.run}"
+            print(heading, *result.summary, sep="\n", flush=True)
+    if isinstance(error, KeyboardInterrupt):
+        return INTERRUPTED
+    return 0 if error is None else getattr(error, "exit_status", 1)
+
+
+def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(title)
+    for row in rows:
+        print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def show_catalog(folder: Path) -> None:
+    kinds: dict[str, catalog.FileKind] = {"Protocols": "protocol", "Benches": "bench"}
+    for title, kind in kinds.items():
+        files = catalog.shipped(kind).items()
+        print_table(title, [(name, Document.read(at).data["description"]) for name, at in files])
+    runs = [_describe_run(database.parent) for database in sorted(folder.glob(f"*/{DATABASE}"))]
+    print_table(f"Runs in {folder}" + ("" if runs else ": none"), runs)
+
+
+def _describe_run(folder: Path) -> tuple[str, ...]:
+    try:
+        with Store.open(folder) as store:
+            facts, status = store.facts(), store.status()
+    except HilError as error:
+        return (folder.name, "", "unreadable", str(error))
+    first_metric = [f"{name} {value:.4g}" for name, value in facts.get("metrics", {}).items()][:1]
+    return (folder.name, facts["backend"], status, "".join(first_metric))

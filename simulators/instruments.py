@@ -1,0 +1,95 @@
+"""Simulated instruments: each holds its set points and acts on the shared light path."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hil import roles
+from hil.errors import OverRangeError
+from hil.units import format_quantity
+
+from .light_path import POWER_ON, LightPath
+
+
+class Simulated(roles.Instrument):
+    def __init__(self, name: str, path: LightPath) -> None:
+        super().__init__(
+            name, path.bench.instruments[name].model_copy(update={"options": {}}), path.clock
+        )
+        self.path = path
+        self.set_points = dict(POWER_ON[self.role])
+
+    def connect(self) -> roles.Identity:
+        return roles.Identity("photonic-hil", f"simulated {self.role}")
+
+    def set(self, setting: str, value: Any) -> None:
+        self.set_points[setting] = value
+        self.path.change((self.name, setting), value, self.part.settle)
+
+    def get(self, setting: str) -> Any:
+        return self.set_points[setting]
+
+
+class SimulatedLaser(Simulated, roles.Laser):
+    pass
+
+
+class SimulatedModulator(Simulated, roles.PhaseModulator):
+    pass
+
+
+class SimulatedFilter(Simulated, roles.SpectralFilter):
+    pass
+
+
+class SimulatedAttenuator(Simulated, roles.VariableAttenuator):
+    pass
+
+
+class SimulatedSpool(Simulated, roles.Spool):
+    pass
+
+
+class SimulatedAmplifier(Simulated, roles.Amplifier):
+    def input_power(self) -> float:
+        return self.path.amplifier_input()
+
+
+class SimulatedPhotodiode(Simulated, roles.Photodiode):
+    def trigger(self) -> None:
+        averaging = self.set_points["averaging"]
+        self.path.note(averaging)
+        self.clock.sleep(averaging)
+
+    def fetch(self) -> NDArray[Any]:
+        power = self.path.collect()
+        if self.part.range is not None and power.max(initial=0.0) > self.part.range:
+            raise OverRangeError(
+                f"{self.name}: {format_quantity(power.max(), 'W')} is over its range of"
+                f" {format_quantity(self.part.range, 'W')}; add attenuation or lower the power"
+            )
+        return power
+
+
+class SimulatedAnalyser(SimulatedPhotodiode, roles.SpectrumAnalyser):
+    pass
+
+
+_BY_ROLE: dict[str, type[Simulated]] = {
+    kind.role: kind
+    for kind in (
+        SimulatedLaser,
+        SimulatedModulator,
+        SimulatedFilter,
+        SimulatedAmplifier,
+        SimulatedPhotodiode,
+        SimulatedAnalyser,
+        SimulatedAttenuator,
+        SimulatedSpool,
+    )
+}
+
+
+def simulate(path: LightPath) -> dict[str, Simulated]:
+    """A twin for each of the bench's instruments, made from its role alone."""
+    return {name: _BY_ROLE[part.role](name, path) for name, part in path.bench.instruments.items()}
