@@ -128,6 +128,27 @@ class LightPath:
             power += scale[:, None] * noise.real
         return np.asarray(power + detector.dark)
 
+    def spectrum(self, samples: int) -> tuple[Floats, Floats, Floats]:
+        """One look at the light into the selector, for an analyser that draws a trace of it.
+
+        Returns each bin's frequency, its power with the detector's drift, and `samples` standard
+        normal values for the trace's noise, which are zero on a bench without noise.
+        """
+        self.note(0.0)
+        source, key = self._sources[-1], self._source_keys[-1]
+        self._triggers.pop()
+        if not self._triggers:
+            self._sources, self._source_keys = [], []
+        frequencies = power = np.zeros(0)
+        if source.power or source.pump:
+            bins, spectra = self._delivered([source], [key])
+            frequencies = bins.centre + bins.spacing * np.arange(-bins.extent, bins.extent + 1)
+            power = spectra[0]
+        if not self.bench.noise:
+            return frequencies, power, np.zeros(samples)
+        noise = complex_normal(self.seed, "detector", [(self._block, self._read)], samples)
+        return frequencies, power * self._detector_gain(np.array(self.clock.now())), noise[0].real
+
     def _delivered(self, sources: list[Source], keys: list[tuple[int, int]]) -> tuple[Bins, Floats]:
         # An emulator collects after every trigger, mostly with the same light.
         request = (sources, keys if self.bench.noise else ())

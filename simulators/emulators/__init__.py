@@ -1,0 +1,1 @@
+"""Wire-level emulators of real instruments, in front of the simulated bench."""
