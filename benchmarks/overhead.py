@@ -5,9 +5,13 @@ import logging
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from pymeasure.adapters import Adapter
 from pymeasure.experiment import Procedure, Results, Worker
+from pymeasure.instruments import Instrument
+from pymeasure.instruments.validators import strict_range
 
 from hil.backend import Backend
 from hil.bench import Bench
@@ -81,15 +85,34 @@ def ours(folder, points):
         assert store.done("scan") == points
 
 
-def pymeasure(folder, points):
+class MemoryAdapter(Adapter):
+    def _write(self, command, **options):
+        if command != "READ?":
+            Light().set_power(float(command))
+
+    def _read(self, **options):
+        return str(Light().measure())
+
+
+class PyMeasureLight(Instrument):
+    power = Instrument.setting("%g", "W", validator=strict_range, values=[0, 1])
+    reading = Instrument.measurement("READ?", "W")
+
+
+class BareLight(Light):
+    """Plain attributes, which leave out PyMeasure's instrument layer and its range check."""
+
+    reading = property(Light.measure)
+
+
+def pymeasure(light, folder, points):
     class Scan(Procedure):
         DATA_COLUMNS = ("set", "read")
 
         def execute(self):
-            light = Light()
             for index in range(points):
-                light.set_power(index * 1e-9)
-                self.emit("results", {"set": index * 1e-9, "read": light.measure()})
+                light.power = index * 1e-9
+                self.emit("results", {"set": index * 1e-9, "read": light.reading})
                 if self.should_stop():
                     break
 
@@ -108,10 +131,11 @@ def microseconds(contender, points):
 
 if __name__ == "__main__":
     logging.getLogger("pymeasure").setLevel(logging.WARNING)
-    print("readings   photonic-hil µs   PyMeasure µs   ratio")
+    instrument = PyMeasureLight(MemoryAdapter(), "light", includeSCPI=False)
+    contenders = (ours, partial(pymeasure, instrument), partial(pymeasure, BareLight()))
+    print("µs a reading: photonic-hil | PyMeasure (ours over it) | its loop and store alone")
     for points in (2_000, 20_000, 200_000):
-        pairs = [
-            (microseconds(ours, points), microseconds(pymeasure, points)) for _ in range(REPEATS)
-        ]
-        best, peer = map(min, zip(*pairs, strict=True))
-        print(f"{points:8}   {best:15.1f}   {peer:12.1f}   {best / peer:5.2f}")
+        rounds = [[microseconds(run, points) for run in contenders] for _ in range(REPEATS)]
+        best, *peers = map(min, zip(*rounds, strict=True))
+        cells = [f"{peer:5.1f} ({best / peer:.2f})" for peer in peers]
+        print(f"{points:7} readings: {best:5.1f}", *cells, sep=" | ")

@@ -4,12 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hil.api import analyze, load, run
+    from hil.api import analyze, load, off, plan, resume, run
     from hil.errors import HilError, InputError
     from hil.profile import Profile
     from hil.runs import Result
 
-__all__ = ["HilError", "InputError", "Profile", "Result", "analyze", "load", "run"]
+__all__ = [
+    "HilError",
+    "InputError",
+    "Profile",
+    "Result",
+    "analyze",
+    "load",
+    "off",
+    "plan",
+    "resume",
+    "run",
+]
 
 # Imported on first use, so that `hil --help` starts at once.
 _HOMES = {"HilError": "errors", "InputError": "errors", "Profile": "profile"}

@@ -1,19 +1,20 @@
 """The commands as Python functions."""
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hil import runs
-from hil.job import Job, Overrides
+from hil import planning, runs
+from hil.bench import Bench
+from hil.catalog import PathLike
+from hil.hardware import switch_off
+from hil.interrupts import deferred_signals
+from hil.job import Job, Overrides, read_bench
 from hil.runs import Result
 from hil.store import FORMAT_VERSION, Store
 
 if TYPE_CHECKING:
     import xarray
-
-PathLike = str | os.PathLike[str]
 
 
 def run(
@@ -26,8 +27,30 @@ def run(
     out: PathLike | None = None,
 ) -> Result:
     """Do what `hil run` does. A run that does not finish is stored, and its error raised."""
-    job = Job.load(os.fspath(protocol), os.fspath(bench) if bench else None, set, seed)
+    job = Job.load(protocol, bench, set, seed)
     return _finished(runs.start(job, backend, Path(out) if out else None, runs.Audience()))
+
+
+def plan(
+    protocol: PathLike,
+    *,
+    bench: PathLike | None = None,
+    set: Overrides | None = None,
+    seed: int | None = None,
+) -> planning.Plan:
+    """A run's duration, powers and breaches, from a dry run on the simulated twin."""
+    return planning.plan(Job.load(protocol, bench, set, seed))
+
+
+def resume(run: PathLike, *, bench: PathLike | None = None) -> Result:
+    """Measure what a run still lacks. `bench` supplies new addresses, and nothing else."""
+    return _finished(runs.resume(Path(run), runs.Audience(), bench))
+
+
+def off(bench: PathLike, *, set: Overrides | None = None) -> list[str]:
+    """End any run on a real bench and switch it off. Returns the instruments confirmed off."""
+    with deferred_signals():
+        return switch_off(read_bench(bench, set or {}).validate(Bench))
 
 
 def analyze(run: PathLike, *, set: Overrides | None = None) -> Result:
@@ -58,6 +81,7 @@ def load(run: PathLike) -> "xarray.Dataset":
 
 def _finished(result: Result) -> Result:
     if result.error is not None:
-        result.error.add_note(f"The run so far is in {result.run}")
+        if result.run:
+            result.error.add_note(f"The run so far is in {result.run}")
         raise result.error
     return result

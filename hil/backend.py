@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 from hil.bench import Bench
 from hil.clock import Clock
@@ -33,3 +34,35 @@ class Backend(ABC):
     def watchers(self) -> list[Callable[[], None]]:
         """Checks of its own for the clock to make while the bench is open."""
         return []
+
+    def begin_run(self, folder: Path) -> None:  # noqa: B027
+        """Hear where the run is stored."""
+
+
+class Exposure(NamedTuple):
+    """Optical power at a part's input, in W."""
+
+    total: float
+    line: float
+    least: float  # the lowest total while the part is in use
+
+
+class Twin(Backend):
+    """A back-end that can tell what a run would do to the parts."""
+
+    @abstractmethod
+    def begin_survey(self) -> None:
+        """Note every state that the bench passes through from now on."""
+
+    @abstractmethod
+    def exposure(self) -> dict[str, Exposure]:
+        """The extremes over those states, taking a filter in transit to pass everything."""
+
+
+class Emulation(Backend):
+    """A back-end whose emulators other programs can use."""
+
+    @abstractmethod
+    @contextmanager
+    def serve(self) -> Iterator[dict[str, str]]:
+        """Serve in real time, or at the bench's `emulated.speed`, and provide the addresses."""

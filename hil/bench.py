@@ -1,9 +1,17 @@
 """A bench: which instruments and passive parts exist."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, cast
 
-from pydantic import Field, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from hil import catalog
 from hil.documents import explain
@@ -25,6 +33,8 @@ PLACES = {
     "detector": ("photodiode", "analyser"),
 }
 MANUAL = "manual"
+BY_HAND = ("laser", "modulator", "spool", "attenuator")  # the rest change too often, or too fast
+_ON_THIS_COMPUTER = re.compile(r"(TCPIP0?::|\w+://)127\.0\.0\.1:.*|/dev/(pts/|ttys)\d+")
 
 
 def driver_class(part: Part) -> type[Instrument] | None:
@@ -53,6 +63,8 @@ def _parse_part(place: str, entry: Any) -> Part:
     if role not in PLACES[place]:
         message = f"has the role '{role}', but the {place} must be a {' or '.join(PLACES[place])}"
         raise MisplacedError((place, "driver" if driver else "role"), message)
+    if entry.get("driver") == MANUAL and place not in BY_HAND:
+        raise MisplacedError((place, "driver"), f"only these can be manual: {', '.join(BY_HAND)}")
     within: tuple[str, ...] = (place,)
     try:
         part = ROLES[role].part_type.model_validate(entry | {"role": role})
@@ -81,6 +93,12 @@ class Recovery(Section):
     pause: Duration = 1.0  # before the second try; it doubles each time
 
 
+class Emulated(Section):
+    """Says that the addresses are emulators', and how many times real time they run at."""
+
+    speed: Annotated[float, Field(gt=0, le=10_000)] = 1.0
+
+
 class Bench(Section):
     description: str = ""
     instruments: Annotated[Mapping[str, Any], PlainValidator(_parse_instruments)]
@@ -88,12 +106,38 @@ class Bench(Section):
     attenuator: Attenuator = Attenuator()
     noise: bool = True
     recovery: Recovery = Recovery()
+    on_failure: tuple[str, ...] = ()
+    emulated: Emulated | None = None
+    _written: dict[str, Any] = PrivateAttr()
+
+    @field_validator("on_failure", mode="before")
+    @classmethod
+    def _no_shell(cls, command: Any) -> Any:
+        if isinstance(command, str):
+            raise ValueError("it runs without a shell, so write a list: [program, argument, ...]")
+        return command or ()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(cls, data: Any, validate: Callable[[Any], "Bench"]) -> "Bench":
+        bench = validate(data)
+        bench._written = data
+        return bench
 
     @model_validator(mode="after")
-    def _check_seed(self) -> "Bench":
+    def _check_whole(self) -> "Bench":
         if "amplifier" in self.instruments and "laser" not in self.instruments:
             raise MisplacedError(("instruments", "amplifier"), "needs a laser to seed it; add one")
+        for name, part in self.instruments.items():
+            if self.emulated and part.address and not _ON_THIS_COMPUTER.fullmatch(part.address):
+                # An emulator's speed would cut every wait short on a real instrument.
+                raise MisplacedError(("emulated",), f"the {name}'s address is real; remove this")
         return self
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """The bench as its file gives it, from which another process can rebuild it."""
+        return self._written
 
     @property
     def has_addresses(self) -> bool:

@@ -1,6 +1,8 @@
 """Finds what is installed: shipped protocols and benches, and plug-ins by entry point."""
 
 import importlib
+import os
+import sys
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any, Literal
 from hil.errors import InputError
 from hil.schema import suggest
 
+PathLike = str | os.PathLike[str]
 FileKind = Literal["protocol", "bench"]
 PluginKind = Literal["backend", "driver", "emulator", "experiment"]
 
@@ -18,7 +21,7 @@ def shipped(kind: FileKind) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def locate(kind: FileKind, name: str | Path, folder: Path = Path()) -> Path:
+def locate(kind: FileKind, name: PathLike, folder: Path = Path()) -> Path:
     """The file that `name` means: a path from `folder`, or else a shipped name."""
     if (folder / name).is_file():
         return folder / name
@@ -42,6 +45,8 @@ def load_plugin(kind: PluginKind, name: str) -> Any:
         name = known[name.lower()].value
     elif ":" not in name:
         raise InputError(f"unknown {kind} '{name}'; {suggest(name, known)}")
+    elif kind == "driver" and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # last, so that it can shadow nothing
     module, _, attribute = name.partition(":")
     try:
         return getattr(importlib.import_module(module), attribute)

@@ -20,6 +20,7 @@ app = typer.Typer(
 ProtocolArgument = Annotated[
     str, typer.Argument(help="A protocol file, or a name from `hil list`.")
 ]
+BenchArgument = Annotated[str, typer.Argument(help="A bench file, or a name from `hil list`.")]
 RunArgument = Annotated[Path, typer.Argument(help="A run's folder.")]
 BenchOption = Annotated[
     str | None, typer.Option(help="A bench file or name, in place of the protocol's.")
@@ -69,6 +70,72 @@ def run(
     with terminal.audience() as audience:
         result = runs.start(job, backend, out, audience)
     raise typer.Exit(terminal.show_result(result, json))
+
+
+@app.command()
+def plan(
+    protocol: ProtocolArgument,
+    bench: BenchOption = None,
+    backend: Annotated[str | None, typer.Option(hidden=True)] = None,
+    values: SetOption = None,
+    seed: SeedOption = None,
+    out: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    json: JsonOption = False,
+) -> None:
+    """Report a run's duration, powers and breaches. Takes run's options; touches nothing."""
+    from hil import planning, terminal
+    from hil.job import Job
+
+    job = Job.load(protocol, bench, overrides(values), seed)
+    raise typer.Exit(terminal.show_plan(planning.plan(job), json))
+
+
+@app.command()
+def resume(
+    run: RunArgument,
+    bench: Annotated[
+        str | None, typer.Option(help="A bench file to take new addresses from.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Measure what a run still lacks, on the back-end it had."""
+    from hil import runs, terminal
+
+    with terminal.audience() as audience:
+        result = runs.resume(run, audience, bench)
+    raise typer.Exit(terminal.show_result(result, json))
+
+
+@app.command()
+def off(bench: BenchArgument, values: SetOption = None) -> None:
+    """End any run on a real bench, switch its light off and read that back."""
+    from hil import api
+
+    print("Confirmed off:", ", ".join(api.off(bench, set=overrides(values))))
+
+
+@app.command()
+def emulate(
+    bench: BenchArgument,
+    write: Annotated[
+        Path, typer.Option(metavar="FILE", help="Where to write the bench with live addresses.")
+    ],
+    values: SetOption = None,
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Like --set, but kept out of FILE: a hidden fault."),
+    ] = None,
+    speed: Annotated[float | None, typer.Option(help="Run this many times real time.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the noise and the faults.")] = 0,
+) -> None:
+    """Serve a bench's emulators on this computer until stopped."""
+    from hil import emulation
+    from hil.job import read_bench
+
+    document = read_bench(bench, overrides(values))
+    if speed is not None:
+        document = document.with_values({"emulated.speed": str(speed)}, "--speed: ")
+    emulation.serve(document, write, overrides(secret), seed, lambda text: print(text, flush=True))
 
 
 @app.command()

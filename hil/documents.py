@@ -79,9 +79,8 @@ class Document:
         known = (path[:depth] for depth in range(len(path), -1, -1))
         return next((self.origins[at] for at in known if at in self.origins), self.name)
 
-    def base(self, key: str, folder: Path) -> Path:
-        """Where a relative path under `key` starts: `folder`, unless it came from an option."""
-        return Path() if self.origin(tuple(key.split("."))).startswith("--") else folder
+    def is_option(self, path: KeyPath) -> bool:
+        return self.origin(path).startswith("--")
 
     def describe(self, path: KeyPath, message: str) -> str:
         """`message`, prefixed with the place where the value at `path` was written."""
@@ -98,8 +97,15 @@ class Document:
             problems = [self.describe(path, text) for path, text in explain(error)]
             raise InputError("\n".join(problems)) from None
 
-    def to_yaml(self) -> str:
-        return yaml.dump(self.data, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True)
+    def write(self, path: Path, header: str = "") -> None:
+        """The file appears whole or not at all."""
+        text = yaml.dump(self.data, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True)
+        draft = path.with_name(f".{path.name}.draft")
+        try:
+            draft.write_text(header + text, encoding="utf-8")
+            draft.replace(path)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def _merge(base: Any, top: Any) -> Any:

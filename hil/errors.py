@@ -1,5 +1,7 @@
 """Errors whose text is meant for the user: each names the cause and, where known, the fix."""
 
+from collections.abc import Iterable
+
 
 class HilError(Exception):
     """A failure that the command line reports in one message."""
@@ -41,3 +43,13 @@ class LightLostError(HilError):
 
 class NotMeasuredError(HilError):
     """The readings asked for are not in the run yet."""
+
+
+class UnsafeError(HilError):
+    """The safe state could not be confirmed."""
+
+    def __init__(self, problems: Iterable[str], cause: BaseException | None = None) -> None:
+        lines = ["LIGHT MAY STILL BE ON. Go to the bench.", *problems]
+        if cause:
+            lines.append(f"The run ended because: {str(cause) or 'it was interrupted'}")
+        super().__init__("\n".join(lines))

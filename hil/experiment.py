@@ -68,6 +68,10 @@ class Experiment(ABC):
     @abstractmethod
     def analyze(self, store: Store) -> Analysis: ...
 
+    def signal(self, store: Store) -> NDArray[Any] | None:
+        """The optical powers that the result rests on, for a plan to set against the noise."""
+        return None
+
     def summary(self, metrics: Metrics) -> list[str]:
         """Lines of text that present the metrics."""
         return [f"{name}: {value:.6g}" for name, value in metrics.items()]

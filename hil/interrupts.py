@@ -11,9 +11,13 @@ _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 class Interrupted(KeyboardInterrupt):
     """A signal asked the run to stop."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"stopped by {cause}")
+        self.by_the_user = cause == "SIGINT"  # who then needs no message about it
+
 
 @contextmanager
-def _handled_by(handler: Callable[[str], None]) -> Iterator[None]:
+def handled_by(handler: Callable[[str], None]) -> Iterator[None]:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for name in _SIGNALS:
@@ -32,11 +36,10 @@ def deferred_signals() -> Iterator[Callable[[], None]]:
 
     def watcher() -> None:
         if received:
-            raise Interrupted(f"stopped by {received[0]}")
+            raise Interrupted(received[0])
 
-    with _handled_by(received.append):
+    with handled_by(received.append):
         yield watcher
-    watcher()
 
 
 @contextmanager
@@ -44,7 +47,7 @@ def immediate_signals() -> Iterator[None]:
     """Raise `Interrupted` at once, for work that no light depends on."""
 
     def stop(name: str) -> None:
-        raise Interrupted(f"stopped by {name}")
+        raise Interrupted(name)
 
-    with _handled_by(stop):
+    with handled_by(stop):
         yield

@@ -1,15 +1,17 @@
 """A protocol joined to its bench, checked and ready for any back-end."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hil import catalog
 from hil.backend import Backend
 from hil.bench import Bench
+from hil.catalog import PathLike
 from hil.documents import MAX_DEPTH, Document
 from hil.errors import InputError, LimitError
 from hil.experiment import Arrays, Experiment
@@ -22,6 +24,13 @@ Overrides = Mapping[str, object]
 _BENCH_PREFIX = "bench."
 
 
+class Folders(NamedTuple):
+    """Where relative paths start: those in the protocol's file, and those in options."""
+
+    protocol: Path
+    working: Path
+
+
 def split_overrides(overrides: Overrides) -> tuple[dict[str, object], dict[str, object]]:
     """Those for the protocol, and those for the bench without their prefix."""
     for_bench = {key: value for key, value in overrides.items() if key.startswith(_BENCH_PREFIX)}
@@ -31,13 +40,13 @@ def split_overrides(overrides: Overrides) -> tuple[dict[str, object], dict[str, 
     )
 
 
-def read_bench(name: str | Path, overrides: Overrides) -> Document:
+def read_bench(name: PathLike, overrides: Overrides) -> Document:
     """A bench file or shipped bench. The keys of `overrides` may start with `bench.` or not."""
     path = catalog.locate("bench", name)
-    return _change_bench(_with_base(Document.read(path), path.parent), overrides)
+    return change_bench(_with_base(Document.read(path), path.parent), overrides)
 
 
-def _change_bench(document: Document, overrides: Overrides) -> Document:
+def change_bench(document: Document, overrides: Overrides) -> Document:
     values = {key.removeprefix(_BENCH_PREFIX): value for key, value in overrides.items()}
     return document.with_values(values, f"--set {_BENCH_PREFIX}")
 
@@ -48,7 +57,7 @@ def _bench_named_in(
     try:
         if not isinstance(name, str) or depth > MAX_DEPTH:
             raise InputError("expected one bench's file or name, which does not lead back here")
-        path = catalog.locate("bench", name, document.base(key, folder))
+        path = catalog.locate("bench", name, Path() if document.is_option((key,)) else folder)
     except InputError as error:
         raise document.error(key, str(error)) from None
     return _with_base(Document.read(path), path.parent, depth + 1)
@@ -78,11 +87,11 @@ class Job:
         self,
         protocol_file: Document,
         bench_file: Document,
-        folder: Path = Path(),
+        folders: Folders | None = None,
         inputs: Arrays | None = None,
     ) -> None:
         self.protocol_file, self.bench_file = protocol_file, bench_file
-        self.folder = folder  # what the protocol's relative paths start from
+        self.folders = folders or Folders(Path.cwd(), Path.cwd())
         self.experiment_type = _experiment_type(protocol_file)
         self.protocol = protocol_file.validate(self.experiment_type.protocol_type)
         self.bench = bench_file.validate(Bench)
@@ -91,8 +100,8 @@ class Job:
     @classmethod
     def load(
         cls,
-        protocol: str | Path,
-        bench: str | Path | None = None,
+        protocol: PathLike,
+        bench: PathLike | None = None,
         overrides: Overrides | None = None,
         seed: int | None = None,
     ) -> "Job":
@@ -108,47 +117,69 @@ class Job:
             bench_file = _with_base(document.section("bench"), path.parent)
         else:
             bench_file = _bench_named_in(document, "bench", named, path.parent, 0)
-        return cls(document, _change_bench(bench_file, for_bench), path.parent.resolve())
+        return cls(
+            document,
+            change_bench(bench_file, for_bench),
+            Folders(path.parent.resolve(), Path.cwd()),
+        )
 
     @classmethod
-    def stored(cls, store: Store) -> "Job":
-        """The job that made a run, with the inputs it had then."""
+    def stored(cls, store: Store, drivers: bool = False) -> "Job":
+        """The job that made a run, with the inputs it had then.
+
+        Without `drivers`, the bench keeps its roles alone, so a run opens on any computer.
+        """
         facts = store.facts()
-        return cls(
-            Document(facts["protocol_name"], facts["protocol"]),
-            Document(facts["bench_name"], facts["bench"]),
-            Path(facts["folder"]),
-            store.arrays(),
-        )
+        origins = {tuple(path): origin for path, origin in facts["options"]}
+        bench = Document(facts["bench_name"], facts["bench"])
+        for name, role in {} if drivers else facts["roles"].items():
+            plain: Overrides = {"role": role, "driver": None, "options": {}}
+            bench = bench.with_values({f"instruments.{name}.{k}": v for k, v in plain.items()})
+        protocol = Document(facts["protocol_name"], facts["protocol"], origins)
+        return cls(protocol, bench, Folders(*map(Path, facts["folders"])), store.arrays())
 
     @cached_property
     def experiment(self) -> Experiment:
         return self.experiment_type(self, self._inputs)
 
     def facts(self) -> dict[str, Any]:
+        origins = self.protocol_file.origins
         return {
             "experiment": self.protocol.experiment,
             "protocol": self.protocol_file.data,
             "protocol_name": self.protocol_file.name,
             "bench": self.bench_file.data,
             "bench_name": self.bench_file.name,
-            "folder": str(self.folder),
+            "roles": {name: part.role for name, part in self.bench.instruments.items()},
+            "options": [item for item in origins.items() if self.protocol_file.is_option(item[0])],
+            "folders": list(map(str, self.folders)),
             "seed": self.protocol.seed,
         }
 
     def path(self, key: str, written: str) -> Path:
-        """A path from the protocol: beside the file if written there, else from where we stand."""
-        return self.protocol_file.base(key, self.folder) / written
+        """A path that the protocol gives under `key`."""
+        from_option = self.protocol_file.is_option(tuple(key.split(".")))
+        return (self.folders.working if from_option else self.folders.protocol) / written
 
     def with_values(self, overrides: Overrides) -> "Job":
         """The same job, on the same inputs, with other values."""
         for_protocol, for_bench = split_overrides(overrides)
         return Job(
             self.protocol_file.with_values(for_protocol),
-            _change_bench(self.bench_file, for_bench),
-            self.folder,
+            change_bench(self.bench_file, for_bench),
+            self.folders,
             self.experiment.inputs,
         )
+
+    def with_addresses_of(self, other: Document) -> "Job":
+        """The same job, with the instruments wherever the bench `other` has them."""
+        bench = other.validate(Bench)
+        changes: dict[str, object] = {"bench.emulated": other.data.get("emulated")}
+        for name in self.bench.instruments.keys() & bench.instruments.keys():
+            changes[f"bench.instruments.{name}.address"] = json.dumps(
+                bench.instruments[name].address
+            )
+        return self.with_values(changes)
 
     @contextmanager
     def blaming_the_protocol(self) -> Iterator[None]:

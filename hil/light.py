@@ -20,7 +20,7 @@ SEQUENCED = frozenset((EMISSION, PUMP, PUMP_POWER, *_ONLY_IN_THE_DARK))
 
 RAMP_STEP = 0.5  # seconds between steps of the amplifier's ramp
 CARRIER_LOSS = 10.0  # dB that a mask may take from the carrier in front of an amplifier
-_SEED_CHECKS = 4  # within the time that the amplifier may go unseeded
+SEED_CHECKS = 4  # within the time that the amplifier may go unseeded
 
 
 class LightSequence:
@@ -98,7 +98,7 @@ class LightSequence:
         assert self.amplifier
         unseeded = self.amplifier.part.limits.unseeded
         if unseeded is not None:
-            self._next_seed_check = self.controls.clock.now() + unseeded / _SEED_CHECKS
+            self._next_seed_check = self.controls.clock.now() + unseeded / SEED_CHECKS
 
     def _require_seed(self) -> None:
         assert self.amplifier

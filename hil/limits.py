@@ -77,16 +77,14 @@ class Limits:
             return model.refusal(setting, value) if model else None
 
         if kind is float:
-            return self._number_rule(name, setting, model, last_word)
+            return self._number_rule(name, setting, model)
         if kind is Profile:
             return _profile_rule(part.ports, last_word)
         return lambda value: (
             last_word(value) if isinstance(value, kind) else f"must be a {kind.__name__}"
         )
 
-    def _number_rule(
-        self, name: str, setting: str, model: Instrument | None, last_word: Rule
-    ) -> Rule:
+    def _number_rule(self, name: str, setting: str, model: Instrument | None) -> Rule:
         part = self.bench.instruments[name]
         unit = ROLES[part.role].settings[setting].unit
         low, high = (model.ranges() if model else {}).get(setting, (0.0, 1e300))
@@ -99,12 +97,12 @@ class Limits:
         least, most = low - abs(low) * _ROUNDING, high + abs(high) * _ROUNDING
 
         def rule(value: Any) -> str | None:
-            if type(value) is not float and (
-                isinstance(value, bool) or not isinstance(value, Real)
-            ):
+            if type(value) is float and least <= value <= most:
+                return model.refusal(setting, value) if model else None
+            if isinstance(value, bool) or not isinstance(value, Real):
                 return f"must be a number in {unit}, not {value!r}"
             if least <= float(value) <= most:
-                return last_word(value)
+                return rule(float(value))
             asked = format_quantity(float(value), unit)
             if math.isnan(value):
                 return "is not a number"

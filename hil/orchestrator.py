@@ -16,6 +16,7 @@ from hil.steps import Block, Stage
 from hil.store import Store
 
 COMMIT_INTERVAL = 0.25  # wall seconds
+AUDIT_INTERVAL = 1.0  # bench seconds, at most a block more
 LIGHT_LOST = 0.5  # a reference under this share of the first one ends the run
 WORKING_SILENCE = 60.0  # wall seconds allowed for building a stage or writing to disk
 
@@ -46,7 +47,8 @@ class _StageRun:
         self.detector = detector
         self.noise_key = zlib.crc32(stage.name.encode()) << 32
         self.done = store.done(stage.name)
-        self.verified = 0 if stage.reference else self.done  # blocks before it are known good
+        self.audited = self.done  # settings are known to have held for the blocks before it
+        self.verified = 0  # and the light, by a reference
         self.first_total: float | None = None
         self.stretch = 0
         self.times: list[float] = []
@@ -59,7 +61,17 @@ class _StageRun:
                 self.verified = int(stored.references().block[-1])
 
     def complete(self) -> None:
-        recovery = self.station.backend.bench.recovery
+        try:
+            self._measure_through_faults()
+        except BaseException as error:
+            self.station.make_safe()
+            with suppress(HilError):  # the first cause matters more
+                self._salvage()
+            if isinstance(error, LightLostError):
+                self._withdraw(self.verified if self.stage.reference else self.audited)
+            raise
+
+    def _measure_through_faults(self) -> None:
         faults, furthest = 0, self.done
         while True:
             try:
@@ -69,16 +81,7 @@ class _StageRun:
                 self._salvage()
                 faults = 1 if self.done > furthest else faults + 1
                 furthest = max(furthest, self.done)
-                if faults > recovery.retries:
-                    raise
-                self._recover(fault)
-            except BaseException as error:
-                self.station.make_safe()
-                with suppress(HilError):  # the first cause matters more
-                    self._salvage()
-                    if isinstance(error, LightLostError):
-                        self._withdraw(self.verified)
-                raise
+                self._recover(fault, give_up=faults > self.station.backend.bench.recovery.retries)
 
     def _measure(self) -> None:
         station, stage = self.station, self.stage
@@ -88,6 +91,7 @@ class _StageRun:
         station.apply({**station.backend.bench.presets(), **stage.setup})
         station.controls.settle()
         start, interval, run_block = self.done, stage.interval, self._run_block
+        audit_every = self._blocks_between_audits()
         self._checkpoint(start)
         station.clock.pulse(WORKING_SILENCE)
         self.store.log("settings", {"stage": stage.name, "settings": station.snapshot()})
@@ -98,16 +102,34 @@ class _StageRun:
             if time.perf_counter() >= commit_due:
                 self._commit()
                 commit_due = time.perf_counter() + COMMIT_INTERVAL
-            run_block(stage.block(index), index, False)
+            steps = stage.block(index)
+            if not index % audit_every:
+                self._audit(steps, index)
+            run_block(steps, index, False)
         self._checkpoint(stage.count)
         self._commit()
 
     def _checkpoint(self, index: int) -> None:
-        self.station.audit()
+        self._audit(self.stage.reference, index)
         if self.stage.reference:
             self._run_block(self.stage.reference, index, True)
-        else:
-            self.verified = index
+
+    def _audit(self, steps: Block, index: int) -> None:
+        """Read the settings back while the first of the coming steps settles."""
+        if steps:
+            self.station.apply(steps[0].changes)
+        self.station.audit()
+        self.audited = index
+
+    def _blocks_between_audits(self) -> int:
+        """Counted in blocks, not in time, so that a run's traffic can be replayed."""
+        parts = self.station.backend.bench.instruments
+        duration = sum(
+            max((parts[name].settle for name, _ in step.changes), default=0.0)
+            + getattr(self.detector.part, "averaging", 0.0)
+            for step in self.stage.block(0)
+        )
+        return max(int(AUDIT_INTERVAL / max(duration, 1e-3)), 1)
 
     def _run_block(self, steps: Block, index: int, is_reference: bool) -> None:
         station, times = self.station, self.times
@@ -178,20 +200,23 @@ class _StageRun:
         if block < self.done:
             self.store.append(self.stage.name, block)
             self.done = block
-            self.verified = min(self.verified, block)
+            self.verified, self.audited = min(self.verified, block), min(self.audited, block)
 
-    def _recover(self, fault: LinkError) -> None:
+    def _recover(self, fault: LinkError, give_up: bool) -> None:
         station, name = self.station, fault.instrument
         recovery = station.backend.bench.recovery
-        station.notify(f"{fault}; reconnecting")
-        # A filter is loaded all the time, so its fault is fresh. The others may have been wrong
-        # since they were last checked.
+        # A filter cannot be read back, so it may have been wrong since it was last loaded.
         is_filter = station.instruments[name].role == "filter"
-        suspect_from = max(self.done - 1, 0) if is_filter else self.verified
+        suspect_from = max(self.done - 1, 0) if is_filter else self.audited
         kept = False
         try:
+            if give_up:
+                raise fault
+            station.notify(f"{fault}; reconnecting")
             for attempt in range(recovery.retries + 1):
                 try:
+                    if name != "amplifier":
+                        station.clock.tick()  # the seed went unwatched while the call failed
                     kept = station.reconnect(name)
                     return
                 except LinkError as error:
@@ -200,7 +225,8 @@ class _StageRun:
                     if attempt == 0:
                         station.make_safe(besides=name)
                         station.notify(f"{error}; waiting for it with the other sources off")
-                    station.clock.sleep(recovery.pause * 2**attempt)
+                    with suppress(LinkError):
+                        station.clock.sleep(recovery.pause * 2**attempt)
         finally:
             if not kept:
                 self._withdraw(suspect_from)

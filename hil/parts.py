@@ -42,14 +42,21 @@ class Part(Section):
     driver: str | None = None
     address: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
+    emulator: dict[str, Any] = Field(default_factory=dict)  # read by its emulator alone
     timeout: Annotated[float, quantity("2 s", "10 ms", "10 min")] = 2.0
     settle: Duration = 0.0
+    latency: Duration = 0.0  # what each setting or reading spends on the link
     limits: Limits = Limits()
 
     @field_validator("address")
     @classmethod
     def _blank_is_none(cls, address: str | None) -> str | None:
         return (address or "").strip() or None
+
+    @property
+    def longest_call(self) -> float:
+        """How long one exchange with it can keep the run from looking elsewhere."""
+        return self.timeout
 
     def presets(self) -> dict[str, Any]:
         """Settings that the bench file fixes, made before every stage."""
@@ -157,6 +164,10 @@ class PhotodiodePart(Part):
     wander: Fraction = 0.0
     wander_period: Annotated[float, quantity("20 min", "1 ms")] = 1200.0
 
+    @property
+    def longest_call(self) -> float:
+        return self.timeout + self.averaging
+
     def presets(self) -> dict[str, Any]:
         return {"averaging": self.averaging}
 
@@ -167,6 +178,10 @@ class AnalyserPart(FilterPart, PhotodiodePart):
     ratings = ("input_power",)
 
     ports: Ports = 128
+
+    @property
+    def longest_call(self) -> float:
+        return self.timeout  # a sweep is polled
 
 
 class AttenuatorPart(Part):

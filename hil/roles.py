@@ -15,6 +15,8 @@ from hil.clock import Clock
 from hil.profile import Profile
 from hil.schema import Section
 
+EMULATED_SERIAL = "EMU"  # how every emulator's serial number starts
+
 
 class Setting(NamedTuple):
     kind: type
@@ -26,6 +28,9 @@ class Identity(NamedTuple):
     model: str
     serial: str = ""
     firmware: str = ""
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
 
 
 class Instrument(ABC):
@@ -57,7 +62,7 @@ class Instrument(ABC):
 
     def set(self, setting: str, value: Any) -> None:
         """Send a setting. The caller then waits for the bench's `settle` time."""
-        getattr(self, f"set_{setting}")(value)
+        getattr(self, "set_" + setting)(value)
 
     def get(self, setting: str) -> Any:
         """The set point as the instrument reports it, or None if it cannot."""

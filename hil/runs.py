@@ -1,9 +1,8 @@
 """Carrying a job through: check it, measure, analyse, and record how it ended."""
 
 import platform
-import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib import metadata
@@ -11,15 +10,24 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hil.backend import Backend
-from hil.errors import HilError, InputError, NotMeasuredError
+from hil.catalog import PathLike
+from hil.errors import HilError, InputError, LimitError, NotMeasuredError
 from hil.experiment import Metrics
+from hil.guard.on_failure import report_failure
 from hil.interrupts import deferred_signals, immediate_signals
-from hil.job import Job, Overrides, choose_backend
+from hil.job import Job, Overrides, choose_backend, read_bench
 from hil.limits import Limits
-from hil.orchestrator import Progress, measure
+from hil.orchestrator import WORKING_SILENCE, Progress, measure
+from hil.planning import plan
+from hil.roles import EMULATED_SERIAL, Identity
 from hil.station import Station
 from hil.store import Store, require_vacant, timestamp
+from hil.streams import to_stderr
+from hil.units import format_duration
 
 RUNS_FOLDER = Path("runs")
 _RECORDED_PACKAGES = ("photonic-hil", "numpy", "numba", "scikit-learn")
@@ -29,20 +37,16 @@ _RECORDED_PACKAGES = ("photonic-hil", "numpy", "numba", "scikit-learn")
 class Result:
     """How a run ended. It can be passed wherever the run's folder is wanted."""
 
-    run: Path
+    run: Path | None  # None if it ended before anything was stored
     backend: str
     status: str
     metrics: Metrics = field(default_factory=dict)
     summary: list[str] = field(default_factory=list, repr=False)
+    emulators: bool = False  # whether the hardware's addresses were emulators'
     error: BaseException | None = None
 
     def __fspath__(self) -> str:
         return str(self.run)
-
-
-def to_stderr(text: str) -> None:
-    with suppress(OSError, ValueError):  # the terminal may be gone
-        print(text, file=sys.stderr, flush=True)
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,21 @@ def start(job: Job, backend_name: str | None, out: Path | None, audience: Audien
     backend = choose_backend(backend_name, job.bench, job.protocol.seed)
     if out is not None:
         require_vacant(out)
-    _preflight(job)
-    facts = job.facts() | {"backend": backend.name}
-    with Store.create(out or _new_folder(job), facts, job.experiment.inputs) as store:
-        return _carry_out(job, backend, store, audience)
+    return _Session(job, backend, audience, out=out).carry_out()
+
+
+def resume(folder: Path, audience: Audience, bench: PathLike | None = None) -> Result:
+    """Measure what a run still lacks. `bench` supplies new addresses, and nothing else."""
+    with Store.open(folder, write=True) as store:
+        facts = store.facts()
+        if facts["status"] == "finished":
+            return _result(store, Job.stored(store), facts["metrics"])
+        job = Job.stored(store, drivers=True)
+        if bench is not None:
+            job = job.with_addresses_of(read_bench(bench, {}))
+        _require_same_inputs(job)
+        backend = choose_backend(facts["backend"], job.bench, job.protocol.seed)
+        return _Session(job, backend, audience, store=store).carry_out()
 
 
 def analyze(folder: Path, overrides: Overrides) -> Result:
@@ -74,23 +89,157 @@ def analyze(folder: Path, overrides: Overrides) -> Result:
                     f"--set {key}: only a new run can change that; analysis can change "
                     + (", ".join(allowed) or "nothing")
                 )
-        experiment = job.with_values(overrides).experiment
+        job = job.with_values(overrides)
         with store.transaction():
-            metrics, status = experiment.analyze(store).metrics, store.status()
-        backend = store.facts()["backend"]
-        return Result(folder.resolve(), backend, status, metrics, experiment.summary(metrics))
+            return _result(store, job, job.experiment.analyze(store).metrics)
 
 
-def _preflight(job: Job) -> None:
-    """Refuse what can be seen to be impossible before anything is set or written."""
-    limits = Limits(job.bench)
-    with Store.create(None, {}, {}) as nothing, job.blaming_the_protocol():
-        limits.check_changes(job.bench.presets())
-        with suppress(NotMeasuredError):
-            for stage in job.experiment.stages(nothing):
-                limits.check_changes(stage.setup)
-                for step in (*stage.reference, *(stage.block(0) if stage.count else ())):
-                    limits.check_changes(step.changes)
+def _result(store: Store, job: Job, metrics: Metrics) -> Result:
+    assert store.folder
+    facts, summary = store.facts(), job.experiment.summary(metrics)
+    folder = store.folder.resolve()
+    return Result(folder, facts["backend"], store.status(), metrics, summary, facts["emulators"])
+
+
+class _Session:
+    """One go at a run: its first, which creates the store once connected, or a resume."""
+
+    def __init__(
+        self,
+        job: Job,
+        backend: Backend,
+        audience: Audience,
+        out: Path | None = None,
+        store: Store | None = None,
+    ) -> None:
+        self.job, self.backend, self.audience = job, backend, audience
+        self.out, self.store = out, store
+        self.began = False
+        self.emulators = backend.real and job.bench.emulated is not None
+        self.early_notices: list[str] = []
+
+    def carry_out(self) -> Result:
+        self._check()
+        with deferred_signals() as stop_if_asked, ExitStack() as stack:
+            try:
+                return self._measure_and_analyze(stack, stop_if_asked)
+            except (Exception, KeyboardInterrupt) as error:
+                if isinstance(error, InputError) and not self.began:
+                    raise
+                return self._cut_short(error)
+
+    def _check(self) -> None:
+        """Refuse what can be seen to be impossible, before anything is set or written."""
+        job = self.job
+        if self.backend.real:
+            expected = plan(job)
+            if expected.problems:
+                lines = ["the plan for this run fails, so nothing was touched:", *expected.problems]
+                raise LimitError("\n  ".join(lines))
+            for warning in expected.warnings:
+                self._notify(f"warning: {warning}")
+            self._notify(f"planned: {format_duration(expected.duration_s)} for the whole run")
+            return
+        limits = Limits(job.bench)
+        with Store.create(None, {}, {}) as nothing, job.blaming_the_protocol():
+            limits.check_changes(job.bench.presets())
+            with suppress(NotMeasuredError):
+                for stage in job.experiment.stages(nothing):
+                    limits.check_changes(stage.setup)
+                    for step in (*stage.reference, *(stage.block(0) if stage.count else ())):
+                        limits.check_changes(step.changes)
+
+    def _measure_and_analyze(self, stack: ExitStack, stop_if_asked: Callable[[], None]) -> Result:
+        job, experiment = self.job, self.job.experiment
+        with (
+            job.blaming_the_protocol(),
+            Station.open(self.backend, Limits(job.bench), self._notify, stop_if_asked) as station,
+        ):
+            station.clock.pulse(WORKING_SILENCE)
+            store = self._begin(stack, station.identities)
+            measure(station, experiment.stages(store), store, self.audience.progress)
+        stop_if_asked()
+        with immediate_signals():
+            metrics, arrays = experiment.analyze(store)
+        with store.transaction():
+            store.put_arrays(arrays)
+            self._end(store, "finished", metrics=metrics)
+        return _result(store, job, metrics)
+
+    def _begin(self, stack: ExitStack, identities: dict[str, Identity]) -> Store:
+        found = {name: identity._asdict() for name, identity in identities.items()}
+        self.emulators |= self.backend.real and any(
+            identity.serial.startswith(EMULATED_SERIAL) for identity in identities.values()
+        )
+        if self.store is None:
+            facts = self.job.facts() | {
+                "backend": self.backend.name,
+                "emulators": self.emulators,
+                "instruments": found,
+                "versions": _versions(),
+            }
+            folder, inputs = self.out or _new_folder(self.job), self.job.experiment.inputs
+            self.store = stack.enter_context(Store.create(folder, facts, inputs))
+        else:
+            _require_same_instruments(self.store.facts()["instruments"], identities)
+        self.began = True
+        assert self.store.folder
+        self.backend.begin_run(self.store.folder.resolve())
+        with self.store.transaction():
+            addresses = {"bench": self.job.bench_file.data}
+            self.store.put_facts({"status": "running", "ended": None, "error": None} | addresses)
+            self.store.log("connected", {"instruments": found, "versions": _versions()})
+            for text in self.early_notices:
+                self.store.log("notice", text)
+        return self.store
+
+    def _cut_short(self, error: BaseException) -> Result:
+        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        folder = self.store.folder.resolve() if self.store and self.store.folder else None
+        if self.store and self.began:
+            with suppress(HilError):  # on a full disk it stays unended, which reads as interrupted
+                self._end(self.store, status, error=str(error))
+        if self.backend.real and not getattr(error, "by_the_user", False):
+            report_failure(self.job.bench, folder, str(error), self._notify)
+        return Result(folder, self.backend.name, status, emulators=self.emulators, error=error)
+
+    def _end(self, store: Store, status: str, **outcome: Any) -> None:
+        with store.transaction():
+            store.put_facts({"status": status, "ended": timestamp()} | outcome)
+            store.log(status, outcome)
+
+    def _notify(self, text: str) -> None:
+        self.audience.notify(text)
+        if self.store and self.began:
+            with suppress(HilError):
+                self.store.log("notice", text)
+        else:
+            self.early_notices.append(text)
+
+
+def _require_same_inputs(job: Job) -> None:
+    stored = job.experiment.inputs
+    for name, array in job.experiment.read_inputs().items():
+        if name not in stored or not _alike(array, stored[name]):
+            fix = "restore the file, or start a new run"
+            raise InputError(f"the data has changed since this run began (its {name}); {fix}")
+
+
+def _alike(array: NDArray[Any], other: NDArray[Any]) -> bool:
+    if array.shape != other.shape or array.dtype.kind != "f":
+        return np.array_equal(array, other)
+    # Derived arrays may differ in their last digits on another computer.
+    return np.allclose(array, other, rtol=1e-11, atol=1e-13 * np.abs(other).max(initial=0))
+
+
+def _require_same_instruments(stored: dict[str, Any], identities: dict[str, Identity]) -> None:
+    for name, identity in identities.items():
+        before = Identity(**stored[name])
+        if identity != before:
+            raise InputError(
+                f"{name}: its identity has changed from '{before}' to '{identity}'; readings from"
+                " the two cannot be joined, so start a new run"
+            )
 
 
 def _new_folder(job: Job) -> Path:
@@ -105,45 +254,6 @@ def _new_folder(job: Job) -> Path:
         else:
             break
     return folder
-
-
-def _carry_out(job: Job, backend: Backend, store: Store, audience: Audience) -> Result:
-    assert store.folder
-    folder, experiment = store.folder.resolve(), job.experiment
-
-    def notify(text: str) -> None:
-        audience.notify(text)
-        with suppress(HilError):
-            store.log("notice", text)
-
-    try:
-        with (
-            deferred_signals() as stop_if_asked,
-            job.blaming_the_protocol(),
-            Station.open(backend, Limits(job.bench), notify, stop_if_asked) as station,
-        ):
-            identities = {name: found._asdict() for name, found in station.identities.items()}
-            with store.transaction():
-                store.put_facts({"instruments": identities, "versions": _versions()})
-                store.log("connected", identities)
-            measure(station, experiment.stages(store), store, audience.progress)
-        with immediate_signals():
-            metrics, arrays = experiment.analyze(store)
-        with store.transaction():
-            store.put_arrays(arrays)
-            _end(store, "finished", metrics=metrics)
-    except (Exception, KeyboardInterrupt) as error:
-        status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-        with suppress(HilError):  # on a full disk it stays unended, which reads as interrupted
-            _end(store, status, error=str(error))
-        return Result(folder, backend.name, status, error=error)
-    return Result(folder, backend.name, "finished", metrics, experiment.summary(metrics))
-
-
-def _end(store: Store, status: str, **outcome: Any) -> None:
-    with store.transaction():
-        store.put_facts({"status": status, "ended": timestamp(), "error": None} | outcome)
-        store.log(status, outcome)
 
 
 def _versions() -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hil.backend import Backend
 from hil.controls import Controls, ask
-from hil.errors import HilError, InstrumentError, LightLostError, LinkError
+from hil.errors import InstrumentError, LightLostError, LinkError, UnsafeError
 from hil.light import EMISSION, MASK, PUMP, SEQUENCED, LightSequence
 from hil.limits import Limits
 from hil.roles import Identity, Instrument
@@ -14,10 +14,6 @@ from hil.safe_state import make_safe
 from hil.steps import Changes
 
 Notify = Callable[[str], None]
-
-
-class UnsafeError(HilError):
-    """Light may still be on."""
 
 
 class Station:
@@ -121,8 +117,4 @@ class Station:
     def _leave(self, error: BaseException | None) -> None:
         problems = self.make_safe()
         if problems:
-            cause = (
-                [f"The run ended because: {str(error) or 'it was interrupted'}"] if error else []
-            )
-            lines = ["LIGHT MAY STILL BE ON. Go to the bench.", *problems.values(), *cause]
-            raise UnsafeError("\n".join(lines))
+            raise UnsafeError(problems.values(), error)

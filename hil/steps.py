@@ -23,7 +23,7 @@ class Stage:
     """Numbered blocks, each the unit of commit, retry and resume.
 
     A block may rely on `setup` and on its own steps, never on the block before it. After every
-    `interval` blocks, and at both ends, the instruments are checked and `reference` is measured.
+    `interval` blocks, and at both ends, `reference` is measured.
     """
 
     name: str

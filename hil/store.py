@@ -62,8 +62,8 @@ class Store:
             self._db = sqlite3.connect(f"{target}?mode={mode}", uri=True, isolation_level=None)
             stack.callback(self._db.close)
             if folder and mode != "ro":
+                self._db.execute("PRAGMA synchronous=NORMAL")
                 self._db.execute("PRAGMA journal_mode=WAL")
-                self._db.execute("PRAGMA synchronous=FULL")
                 stack.callback(self._fold_into_one_file)
             self._closing = stack.pop_all()
 
@@ -153,9 +153,11 @@ class Store:
 
     def append(self, stage: str, done: int, readings: Readings | None = None) -> None:
         """Add readings, after which the stage's first `done` blocks stand."""
-        with self.transaction():
-            row = (timestamp(), stage, done, _pack(*readings) if readings else None)
-            self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", row)
+        row = (timestamp(), stage, done, _pack(*readings) if readings else None)
+        # Readings, and with them all that was written before, must outlive a power cut.
+        self._query("PRAGMA synchronous=FULL")
+        self._query("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", *row)
+        self._query("PRAGMA synchronous=NORMAL")
 
     def done(self, stage: str) -> int:
         rows = self._query(
@@ -177,6 +179,11 @@ class Store:
         if not parts:
             raise NotMeasuredError(f"the run has no readings of its stage '{stage}' yet")
         return Readings.join(parts)
+
+    def stage_names(self) -> list[str]:
+        return [
+            row[0] for row in self._query("SELECT stage FROM chunks GROUP BY 1 ORDER BY min(id)")
+        ]
 
     def last_time(self) -> float:
         """The bench's time at the latest reading."""

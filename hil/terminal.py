@@ -1,21 +1,25 @@
 """What the commands print."""
 
 import json
+import shlex
 import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hil import catalog
 from hil.documents import Document
 from hil.errors import HilError
-from hil.runs import Audience, Result, to_stderr
+from hil.planning import Plan
+from hil.runs import Audience, Result
 from hil.steps import Stage
 from hil.store import DATABASE, Store
-from hil.units import format_duration
+from hil.streams import to_stderr
+from hil.units import format_duration, format_quantity
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -68,20 +72,47 @@ def audience() -> Iterator[Audience]:
 def show_result(result: Result, as_json: bool) -> int:
     """Print how a run ended, and return the exit status."""
     error = result.error
-    if isinstance(error, HilError):
+    if isinstance(error, KeyboardInterrupt):
+        to_stderr(str(error))
+    elif isinstance(error, HilError):
         to_stderr(f"error: {error}")
     elif isinstance(error, Exception):
         to_stderr("".join(traceback.format_exception(error)))
     with suppress(OSError):
         if as_json:
             fields = {"backend": result.backend, "status": result.status, "metrics": result.metrics}
-            print(json.dumps({"run": str(result.run)} | fields), flush=True)
+            flag = {"emulators": True} if result.emulators else {}
+            print(json.dumps({"run": result.run} | fields | flag, default=str), flush=True)
         else:
-            heading = f"{result.status.capitalize()} on the {result.backend} back-end: {result.run}"
-            print(heading, *result.summary, sep="\n", flush=True)
+            where = describe_backend(result.backend, result.emulators)
+            print(f"{result.status.capitalize()} on {where}: {result.run or 'nothing was stored'}")
+            if error is not None and result.run:
+                print(f"To go on: hil resume {shlex.quote(str(result.run))}")
+            print("".join(line + "\n" for line in result.summary), end="", flush=True)
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED
     return 0 if error is None else getattr(error, "exit_status", 1)
+
+
+def describe_backend(backend: str, emulators: bool) -> str:
+    return f"the {backend} back-end" + (", at the addresses of emulators" if emulators else "")
+
+
+def show_plan(plan: Plan, as_json: bool) -> int:
+    if as_json:
+        print(json.dumps(asdict(plan)))
+        return int(bool(plan.problems))
+    print(f"Planned on the simulated twin: {format_duration(plan.duration_s)} of bench time")
+    rows = [("part", "", "power", "limit")]
+    for load in plan.loads:
+        limit = "-" if load.rating is None else format_quantity(load.rating, "W", 3)
+        rows.append((load.part, load.kind, format_quantity(load.power, "W", 3), limit))
+    print_table("Highest power into each part, with a filter in transit passing everything", rows)
+    for label, texts in (("warning", plan.warnings), ("PROBLEM", plan.problems)):
+        for text in texts:
+            print(f"{label}: {text}")
+    print("A hardware run would be refused." if plan.problems else "No limit is breached.")
+    return int(bool(plan.problems))
 
 
 def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
@@ -107,4 +138,5 @@ def _describe_run(folder: Path) -> tuple[str, ...]:
     except HilError as error:
         return (folder.name, "", "unreadable", str(error))
     first_metric = [f"{name} {value:.4g}" for name, value in facts.get("metrics", {}).items()][:1]
-    return (folder.name, facts["backend"], status, "".join(first_metric))
+    backend = facts["backend"] + " (emulators)" * facts["emulators"]
+    return (folder.name, backend, status, "".join(first_metric))

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hil.backend import Backend
+from hil.backend import Exposure, Twin
 from hil.bench import Bench
 from hil.clock import VirtualClock
 from hil.roles import Instrument
 
+from .exposure import comb_exposure
 from .instruments import simulate
 from .light_path import LightPath
 
 
-class SimulatedBackend(Backend):
+class SimulatedBackend(Twin):
     name = "sim"
 
     def __init__(self, bench: Bench, seed: int) -> None:
@@ -26,3 +27,9 @@ class SimulatedBackend(Backend):
 
     def begin_block(self, key: int) -> None:
         self.path.begin_block(key)
+
+    def begin_survey(self) -> None:
+        self.path.visited = set()
+
+    def exposure(self) -> dict[str, Exposure]:
+        return comb_exposure(self.path.optics, self.path.visited or set())

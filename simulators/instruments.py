@@ -23,6 +23,8 @@ class Simulated(roles.Instrument):
         return roles.Identity("photonic-hil", f"simulated {self.role}")
 
     def set(self, setting: str, value: Any) -> None:
+        if self.part.latency:
+            self.clock.sleep(self.part.latency)
         self.set_points[setting] = value
         self.path.change((self.name, setting), value, self.part.settle)
 
@@ -59,7 +61,7 @@ class SimulatedPhotodiode(Simulated, roles.Photodiode):
     def trigger(self) -> None:
         averaging = self.set_points["averaging"]
         self.path.note(averaging)
-        self.clock.sleep(averaging)
+        self.clock.sleep(averaging + self.part.latency)
 
     def fetch(self) -> NDArray[Any]:
         power = self.path.collect()

@@ -88,7 +88,9 @@ def test_a_file_from_a_windows_editor_reads_the_same():
 
 
 def test_overriding_an_alias_leaves_its_twin_alone():
-    bench = Job.load("elm-iris", "comb-lab", {"bench.instruments.encoder.loss": "1 dB"}).bench
+    shared = "{encoder: &filter {loss: 5 dB}, selector: *filter}"
+    Path("lab.yaml").write_text(f"base: comb-ideal\ninstruments: {shared}")
+    bench = Job.load("elm-iris", "lab.yaml", {"bench.instruments.encoder.loss": "1 dB"}).bench
     assert [bench.instruments[name].loss for name in ("encoder", "selector")] == [1, 5]
 
 
@@ -139,5 +141,5 @@ trees = st.recursive(
 
 @given(st.dictionaries(words, trees, max_size=3))
 def test_a_written_document_reads_back_unchanged(data):
-    Path("again.yaml").write_text(Document("x", data).to_yaml(), encoding="utf-8")
+    Document("x", data).write(Path("again.yaml"))
     assert Document.read(Path("again.yaml")).data == data

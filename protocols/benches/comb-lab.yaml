@@ -3,18 +3,21 @@
 description: Real parts with losses, settling, noise and drift; one detector
 instruments:
   laser:
+    driver: santec-tsl570
     address:
     settle: 1 s
     power: 12 dBm                 # the seed; the amplifier sets the launch power
     limits: {power: 13 dBm}
   modulator:
+    driver: synthesizer
     address:
     settle: 50 ms
     v_pi: 4 V                     # at the comb's spacing
     rf_gain: 20 dB                # from the synthesizer to the electrode, cables included
     loss: 3 dB
     limits: {input_power: 20 dBm, rf_power: 30 dBm}
-  encoder: &filter
+  encoder:
+    driver: waveshaper
     address:
     settle: 0.5 s
     loss: 5 dB
@@ -24,6 +27,7 @@ instruments:
     extinction: 50 dB
     limits: {input_power: 27 dBm, line_power: 13 dBm}
   amplifier:
+    driver: amonics
     address:
     settle: 0.1 s
     ramp: 100 mW/s
@@ -35,8 +39,18 @@ instruments:
     kerr_length: 20 m
     gamma: 3 /(W km)
     limits: {power: 0.5 W, input_power: 10 dBm, min_input: -10 dBm, unseeded: 4 s}
-  selector: *filter
+  selector:
+    driver: waveshaper
+    address:
+    settle: 0.5 s
+    loss: 5 dB
+    grid: 1 GHz
+    resolution: 10 GHz
+    max_attenuation: 40 dB
+    extinction: 50 dB
+    limits: {input_power: 27 dBm, line_power: 13 dBm}
   detector:
+    driver: thorlabs-pm100
     address:
     averaging: 10 ms
     range: 20 mW

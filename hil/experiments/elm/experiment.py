@@ -138,8 +138,11 @@ class Elm(Experiment):
             "launch_power": Variable((), np.array(self.launch), "W"),
         }
 
+    def signal(self, store: Store) -> Floats:
+        return self.variables(store)["power"].values
+
     def analyze(self, store: Store) -> Analysis:
-        power = self.variables(store)["power"].values
+        power = self.signal(store)
         twin = self.inputs.get(self._twin_name())
         if twin is None:
             twin = self._linear_twin()

@@ -1,0 +1,103 @@
+"""The `hardware` back-end: real drivers at the bench file's addresses, under a watchdog."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from hil.backend import Backend
+from hil.bench import MANUAL, Bench, driver_class
+from hil.clock import Clock, WallClock
+from hil.errors import HilError, InputError, UnsafeError
+from hil.guard.leash import Leash
+from hil.guard.locks import InstrumentLocks, describe_this_process
+from hil.manual import manual
+from hil.parts import Part
+from hil.roles import ROLES, Instrument
+from hil.safe_state import make_safe
+
+STOP_WAIT = 8.0  # wall seconds that `hil off` gives a run to end before it acts regardless
+
+
+def _real_instrument(name: str, part: Part, clock: Clock) -> Instrument:
+    if part.driver == MANUAL:
+        return manual(name, part, clock)
+    driver = driver_class(part)
+    if driver is None:
+        raise InputError(f"{name}: no driver, so it exists only in simulation; start from comb-lab")
+    if driver.needs_address and not part.address:
+        raise InputError(f"{name}: no address; fill in instruments.{name}.address in a bench file")
+    return driver(name, part, clock)
+
+
+def _real_instruments(parts: Mapping[str, Part], clock: Clock) -> dict[str, Instrument]:
+    instruments, problems = {}, []
+    for name, part in parts.items():
+        try:
+            instruments[name] = _real_instrument(name, part, clock)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+    return instruments
+
+
+def wall_clock(bench: Bench) -> WallClock:
+    return WallClock(bench.emulated.speed if bench.emulated else 1.0)
+
+
+class HardwareBackend(Backend):
+    name = "hardware"
+    real = True
+
+    def __init__(self, bench: Bench, seed: int) -> None:
+        super().__init__(bench, seed)
+        self.clock = wall_clock(bench)
+        self.instruments = _real_instruments(bench.instruments, self.clock)
+        self.leash = Leash(bench)
+        self.clock.pulse = self.leash.beat
+
+    @contextmanager
+    def open(self) -> Iterator[dict[str, Instrument]]:
+        with self.leash:
+            yield self.instruments
+
+    def watchers(self) -> list[Callable[[], None]]:
+        return [self.leash.check]
+
+    def begin_run(self, folder: Path) -> None:
+        self.leash.run = folder
+
+
+class Switchboard:
+    """Reaches the instruments that can be switched off, from outside a run."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.clock = wall_clock(bench)
+        parts = {n: part for n, part in bench.instruments.items() if ROLES[part.role].safe_state}
+        self.by_hand = [name for name, part in parts.items() if part.driver == MANUAL]
+        wired = {name: part for name, part in parts.items() if name not in self.by_hand}
+        self.instruments = _real_instruments(wired, self.clock)
+
+    def make_safe(self) -> dict[str, str]:
+        try:
+            problems = make_safe(self.instruments, self.clock)
+        finally:
+            for instrument in self.instruments.values():
+                instrument.close()
+        return problems | {name: f"{name}: switch it off by hand" for name in self.by_hand}
+
+    def worth_retrying(self, problems: Mapping[str, str]) -> bool:
+        return any(name in problems for name in self.instruments)
+
+
+def switch_off(bench: Bench) -> list[str]:
+    """End any run on the bench, then make it safe. Returns the instruments confirmed off."""
+    switchboard, locks = Switchboard(bench), InstrumentLocks(bench)
+    locks.request_stop()
+    with ExitStack() as stack:
+        with suppress(HilError):  # no lock may stand between a user and the off switch
+            stack.enter_context(locks.held(describe_this_process(), STOP_WAIT))
+        problems = switchboard.make_safe()
+    if problems:
+        raise UnsafeError(problems.values())
+    return list(switchboard.instruments)

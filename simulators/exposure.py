@@ -1,0 +1,36 @@
+"""The most and least light that reaches each part of a comb bench."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from hil.backend import Exposure
+from hil.profile import PASS_ALL
+from hil.units import ratio
+
+from .comb_optics import CombOptics, Floats, Source, batches
+
+
+def comb_exposure(optics: CombOptics, visited: Collection[Source]) -> dict[str, Exposure]:
+    """Over the visited states, and each of them with the filters in transit."""
+    parts = optics.parts
+    exposure: dict[str, Exposure] = {}
+    sources = list({*visited, *(source._replace(mask=PASS_ALL) for source in visited)})
+
+    def probe(name: str, power: Floats) -> None:
+        total, before = power.sum(axis=1), exposure.get(name, Exposure(0.0, 0.0, np.inf))
+        exposure[name] = Exposure(
+            max(before.total, float(total.max())),
+            max(before.line, float(power.max())),
+            min(before.least, float(total[in_use].min(initial=np.inf))),
+        )
+
+    for batch in batches(sources):
+        chosen = [sources[index] for index in batch]
+        in_use = [source.pump > 0 or "amplifier" not in parts for source in chosen]
+        power = optics.delivered(chosen, probe=probe)[1]
+        if "selector" in parts:
+            probe("selector", power)
+            power = power * ratio(-parts["selector"].loss)
+        probe("detector", power)
+    return exposure
