@@ -106,8 +106,7 @@ class Amonics(Driver, Amplifier):
 
     def _send(self, command: str) -> None:
         self.link.send(command)
-        with self.clock.watched_by():  # a watcher would talk to this very amplifier
-            self.clock.sleep(_PAUSE)
+        self.link.pause(_PAUSE)
 
     def _insist(self, command: str, taken: Callable[[], bool]) -> None:
         """The amplifier sometimes ignores a command, and has no error queue to say so."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, PlainValidator
 
 from hil.clock import Clock
-from hil.errors import InstrumentError
+from hil.errors import InstrumentError, OverRangeError
 from hil.roles import Identity, Instrument
 from hil.units import format_quantity
 
@@ -75,6 +75,9 @@ class Driver(Instrument):
 
     def error(self, what: str, fix: str) -> InstrumentError:
         return InstrumentError(f"{self.name}: {what}; {fix}")
+
+    def over_range(self) -> OverRangeError:
+        return OverRangeError(f"{self.name}: is over range; add attenuation or lower the power")
 
     def impostor(self, answer: str) -> InstrumentError:
         return self.error(

@@ -4,7 +4,10 @@ from . import itla_frames as frames
 from .base import Driver
 from .itla_frames import Reply, Status
 
-_NOP, _TEXT_DATA, _PROBE = 0x00, 0x0B, 0x50
+_NOP, _TEXT_DATA = 0x00, 0x0B
+# Shifted by any number of bytes, a read of this register is a harmless read of another. That is
+# not so for all: a read of 0x50 shifted by one is still a sound read of 0x50.
+_PROBE = 0x52
 _NO_SUCH_REGISTER = 1
 _NOT_YET = (4, 5)  # an operation is pending, or the laser is initialising
 _REASONS = {
@@ -91,7 +94,7 @@ class ItlaRegisters(Driver):
                     f"refused register {register:#04x} ({_REASONS.get(reason, f'code {reason}')})",
                     "check the value against this unit's range, and tune with the emission off",
                 )
-            self.clock.sleep(_PAUSE)
+            self.link.pause(_PAUSE)
         raise self.error(f"stayed busy for {_PAUSE * _POLLS:g} s", "switch its supply off and on")
 
     def _reason(self) -> int:

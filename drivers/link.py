@@ -83,6 +83,13 @@ class Link:
         finally:
             self._deadline = None
 
+    def pause(self, seconds: float) -> None:
+        """Wait where no watcher may cut in, since it might talk to this very instrument."""
+        with self.clock.watched_by():
+            self.clock.sleep(seconds)
+        if self._deadline is not None:
+            self.clock.pulse(self._time_left())  # waiting withdrew the notice of silence
+
     def open_transport(self) -> None:
         where = f"cannot open {self.part.address}" if self.part.address else "has no address"
         try:

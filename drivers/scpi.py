@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
-from hil.errors import OverRangeError
 from hil.roles import Identity, Photodiode
 from hil.units import dbm, watts
 
@@ -231,8 +230,8 @@ class ScpiPowerMeter(Scpi, Photodiode):
 
     def fetch(self) -> NDArray[Any]:
         readings = super().fetch()
-        # Once a batch, so that the check adds no dead time between readings.
-        for header, value in self.reading_modes() if len(readings) else ():
+        # Once a batch, so that the check adds no dead time. A broken link cannot be asked.
+        for header, value in self.reading_modes() if len(readings) and self.link.is_open else ():
             if not self.is_selected(header, value):
                 raise self.link.fault(f"'{header}' changed while measuring", "leave its panel be")
         return readings
@@ -241,5 +240,5 @@ class ScpiPowerMeter(Scpi, Photodiode):
         spelled_out = re.fullmatch(r"[-+]?(inf(inity)?|nan)", reply, re.IGNORECASE)
         power = math.inf if spelled_out else self.link.number(reply)
         if abs(power) >= _OVER_RANGE:
-            raise OverRangeError(f"{self.name}: is over range; add attenuation or lower the power")
+            raise self.over_range()
         return power

@@ -103,7 +103,7 @@ class SerialTransport:
                 self.device, self.baud, timeout=_SERIAL_POLL, write_timeout=timeout, exclusive=True
             )
         except Exception as error:
-            if re.search("exclusively lock|busy|PermissionError", str(error)):
+            if re.search("exclusively lock|esource busy|PermissionError", str(error)):
                 raise OSError("the port is busy: close the program that has it open") from error
             if "Permission denied" in str(error):
                 message = "permission denied; join the group that owns the port, often 'dialout'"

@@ -2,8 +2,10 @@
 
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
+from hil.errors import LinkError
 from hil.profile import Profile
 from hil.roles import Identity, SpectralFilter
 from hil.schema import Section
@@ -13,6 +15,9 @@ from .base import Driver
 from .http_client import Response, request
 
 _ANY_BAND = range(1_000_000)  # GHz
+_MOST_ROWS = 50_000
+_DROPS_TOLERATED = 2  # after these, the unit is taken to be one that drops idle connections
+_NOT_THE_JSON_EXPECTED = (ValueError, KeyError, TypeError, OverflowError, RecursionError)
 
 
 class Options(Section):
@@ -27,21 +32,14 @@ class WaveShaper(Driver, SpectralFilter):
     options_type = Options
     _band = range(0)
     _proved = False
+    _drops = 0
 
     def identify(self) -> Identity:
         self._proved = False
-        response = self.link.steady("devinfo", lambda: self._request("devinfo"))
-        try:
-            info = json.loads(response.body)
-            start, stop = (round(float(info[key]) * 1e3, 3) for key in ("startfreq", "stopfreq"))
-            self._band = range(math.ceil(start), math.floor(stop) + 1)
-            ports = int(info["portcount"])
-            identity = Identity("Finisar", *(str(info[key]) for key in ("model", "sno", "ver")))
-            if not 0 < len(self._band) < 50_000:
-                raise ValueError
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-            text = response.body.decode("latin-1")
-            raise self.impostor(f"HTTP {response.status} {text}") from None
+        described = self.link.steady("devinfo", self._describe)
+        if isinstance(described, str):
+            raise self.impostor(described)
+        identity, self._band, ports = described
         if self.part.ports > ports:
             raise self.error(f"has only {ports} output port(s)", f"set its ports to {ports}")
         return identity
@@ -70,6 +68,18 @@ class WaveShaper(Driver, SpectralFilter):
         if "hung up" not in link.memory:
             link.memory["loaded"] = table
 
+    def _describe(self) -> tuple[Identity, range, int] | str:
+        """Identity, rows and number of ports; or what came instead."""
+        response = self._request("devinfo")
+        with suppress(*_NOT_THE_JSON_EXPECTED):
+            info = json.loads(response.body)
+            start, stop = (round(float(info[key]) * 1e3, 3) for key in ("startfreq", "stopfreq"))
+            band = range(math.ceil(start), math.floor(stop) + 1)
+            identity = Identity("Finisar", *(str(info[key]) for key in ("model", "sno", "ver")))
+            if 0 < len(band) < _MOST_ROWS:
+                return identity, band, int(info["portcount"])
+        return f"HTTP {response.status} {response.body[:60].decode('latin-1')}"
+
     def _require_in_band(self, profile: Profile) -> None:
         low, high = self._band[0], self._band[-1]
         if profile.edges and (profile.edges[0] < low * 1e9 or profile.edges[-1] > high * 1e9):
@@ -85,7 +95,7 @@ class WaveShaper(Driver, SpectralFilter):
         try:
             reply: Any = json.loads(response.body)
             code = int(reply["rc"])
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        except _NOT_THE_JSON_EXPECTED:
             raise self.link.nonsense(b"HTTP %d %s" % response) from None
         if code or response.status != 200:
             reason = str(reply.get("msg") or reply.get("rctext") or "")[:80]
@@ -106,4 +116,10 @@ class WaveShaper(Driver, SpectralFilter):
         self._proved = True
 
     def _request(self, page: str, body: bytes | None = None) -> Response:
-        return request(self.link, f"/waveshaper/{page}", body, self.options.keep_alive)
+        keep_alive = self.options.keep_alive and self._drops < _DROPS_TOLERATED
+        reused = self.link.is_open
+        try:
+            return request(self.link, f"/waveshaper/{page}", body, keep_alive)
+        except LinkError as error:
+            self._drops += reused and isinstance(error.__cause__, ConnectionError)
+            raise

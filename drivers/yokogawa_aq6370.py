@@ -2,16 +2,16 @@
 
 import math
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from pydantic import AfterValidator
 
-from hil.errors import InstrumentError, LinkError, OverRangeError
+from hil.errors import InstrumentError, LinkError
 from hil.profile import BLOCK_ALL, BLOCKED, Profile
 from hil.roles import Identity, SpectrumAnalyser
 from hil.schema import Section, quantity
-from hil.units import LIGHT_SPEED
+from hil.units import LIGHT_SPEED, dbm
 
 from .base import text_option
 from .scpi import Scpi
@@ -19,7 +19,8 @@ from .spectrum import Floats, port_powers
 from .transports import SOCKET
 
 _RESOLUTIONS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # nm
-_SENSITIVITIES = ("nhld", "naut", "mid", "high1", "high2", "high3", "norm")  # by their numbers
+Sensitivity = Literal["nhld", "naut", "mid", "high1", "high2", "high3", "norm"]  # by their numbers
+_BAND = (LIGHT_SPEED / 1700e-9, LIGHT_SPEED / 600e-9)
 _POINTS_PER_RESOLUTION = 10
 _FEWEST_POINTS, _MOST_POINTS = 101, 50001
 _IMPOSSIBLE = 60.0  # dBm
@@ -35,7 +36,7 @@ class Options(Section):
     user: Annotated[str, text_option(r"[\w.@-]{1,32}", "letters, digits and _ . @ -")] = "anonymous"
     password: Annotated[str, text_option(r"[ -:<-~]{0,64}", "plain ASCII other than ;")] = ""
     resolution: Annotated[float, quantity("0.02 nm"), AfterValidator(_known_resolution)] = 2e-11
-    sensitivity: Literal["nhld", "naut", "mid", "high1", "high2", "high3", "norm"] = "mid"
+    sensitivity: Sensitivity = "mid"
 
 
 class YokogawaAq6370(Scpi, SpectrumAnalyser):
@@ -62,9 +63,7 @@ class YokogawaAq6370(Scpi, SpectrumAnalyser):
             return None
         if value.outside != BLOCKED:
             return "must block all outside its bands, since an analyser sweeps only those"
-        if value.edges and not LIGHT_SPEED / 1700e-9 <= value.edges[0] <= value.edges[-1] <= (
-            LIGHT_SPEED / 600e-9
-        ):
+        if value.edges and not _BAND[0] <= value.edges[0] <= value.edges[-1] <= _BAND[1]:
             return "lies outside the analyser's 600 to 1700 nm"
         if value.edges and self._window(value)[2] > _MOST_POINTS:
             return "is too wide for one sweep; choose a coarser options.resolution"
@@ -88,8 +87,9 @@ class YokogawaAq6370(Scpi, SpectrumAnalyser):
             self._configure(*window)
         self._sweep()
         wavelengths, levels = self._traces(*window)
-        if not np.all(levels < _IMPOSSIBLE):
-            raise OverRangeError(f"{self.name}: is over range; add attenuation or lower the power")
+        # No over-range mark is known for a trace, so the bench's `range` has to tell.
+        if not np.all(levels <= (dbm(self.part.range) if self.part.range else _IMPOSSIBLE)):
+            raise self.over_range()
         power = 1e-3 * 10 ** (levels / 10)
         return port_powers(
             wavelengths, power, self.options.resolution, self._profile, self.part.ports
@@ -125,7 +125,7 @@ class YokogawaAq6370(Scpi, SpectrumAnalyser):
         sensitivity = self.options.sensitivity
         for header, argument, wanted in (
             (":INIT:SMOD", "SING", 1),
-            (":SENS:SENS", sensitivity.upper(), _SENSITIVITIES.index(sensitivity)),
+            (":SENS:SENS", sensitivity.upper(), get_args(Sensitivity).index(sensitivity)),
             (":SENS:WAV:CENT", f"{centre:.2f}NM", centre * 1e-9),
             (":SENS:WAV:SPAN", f"{span:.1f}NM", span * 1e-9),
             (":SENS:BAND:RES", f"{self.options.resolution * 1e9:g}NM", self.options.resolution),
