@@ -24,16 +24,17 @@ with tempfile.TemporaryDirectory() as scratch:
     job = Job.load("elm-iris", "comb-lab", {"data": "{source: rows.csv, target: class}"})
     log = []
 
-    def note(stage, done):
+    def note(stage, done, readings):
         if stage.name == "rows":
             log.append((done, time.perf_counter(), resident_megabytes()))
 
-    assert runs.start(job, "sim", None, runs.Audience(progress=note)).status == "finished"
+    assert (
+        runs.start(job, job.backend("sim"), None, runs.Audience(progress=note)).status == "finished"
+    )
 
 done, seconds, memory = np.array(log).T
 marks = np.linspace(0, ROWS, 6)
 pace = np.diff(np.interp(marks, done, seconds)) / np.diff(marks) / 9 * 1e6
 for mark, microseconds in zip(marks[1:], pace, strict=True):
-    print(
-        f"to {mark * 9:9,.0f}: {microseconds:5.1f} µs a reading, {np.interp(mark, done, memory):4.0f} MB"
-    )
+    megabytes = np.interp(mark, done, memory)
+    print(f"to {mark * 9:9,.0f}: {microseconds:5.1f} µs a reading, {megabytes:4.0f} MB")

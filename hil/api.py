@@ -25,10 +25,15 @@ def run(
     set: Overrides | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
+    transcript: PathLike | None = None,
 ) -> Result:
     """Do what `hil run` does. A run that does not finish is stored, and its error raised."""
     job = Job.load(protocol, bench, set, seed)
-    return _finished(runs.start(job, backend, Path(out) if out else None, runs.Audience()))
+    return _finished(
+        runs.start(
+            job, job.backend(backend, transcript), Path(out) if out else None, runs.Audience()
+        )
+    )
 
 
 def plan(

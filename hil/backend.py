@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from hil.bench import Bench
 from hil.clock import Clock
+from hil.errors import InputError
 from hil.roles import Instrument
 
 
@@ -37,6 +38,10 @@ class Backend(ABC):
 
     def begin_run(self, folder: Path) -> None:  # noqa: B027
         """Hear where the run is stored."""
+
+    def play(self, transcript: Path) -> None:
+        """Take the transcript to replay."""
+        raise InputError("a transcript is only for --backend replay")
 
 
 class Exposure(NamedTuple):

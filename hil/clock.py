@@ -18,6 +18,8 @@ class Clock(ABC):
     def __init__(self) -> None:
         self.watchers: list[Callable[[], None]] = []
         self.pulse: Callable[[float], None] = lambda silence: None
+        # Whatever depends on wall time and causes traffic asks here, so that it can be replayed.
+        self.decide: Callable[[str, bool], bool] = lambda what, is_due: is_due
 
     @abstractmethod
     def now(self) -> float: ...

@@ -72,13 +72,17 @@ def _with_base(document: Document, folder: Path, depth: int = 0) -> Document:
     return replace(document, data=data).over(base)
 
 
-def choose_backend(name: str | None, bench: Bench, seed: int) -> Backend:
+def choose_backend(
+    name: str | None, bench: Bench, seed: int, transcript: PathLike | None = None
+) -> Backend:
     if name is None and bench.has_addresses:
         raise InputError(
             "this bench has addresses, so say what is meant: --backend hardware to use the real"
             " instruments, or --backend sim for a dry run"
         )
     backend: Backend = catalog.load_plugin("backend", name or "sim")(bench, seed)
+    if transcript is not None:
+        backend.play(Path(transcript))
     return backend
 
 
@@ -142,6 +146,9 @@ class Job:
     def experiment(self) -> Experiment:
         return self.experiment_type(self, self._inputs)
 
+    def backend(self, name: str | None, transcript: PathLike | None = None) -> Backend:
+        return choose_backend(name, self.bench, self.protocol.seed, transcript)
+
     def facts(self) -> dict[str, Any]:
         origins = self.protocol_file.origins
         return {
@@ -200,7 +207,7 @@ class Job:
         self, backend: Backend | None = None, limits: Limits | None = None
     ) -> Iterator[Store]:
         """Run on the simulated twin, and provide the readings in memory."""
-        backend = backend or choose_backend("sim", self.bench, self.protocol.seed)
+        backend = backend or self.backend("sim")
         with Store.create(None, {}, {}) as store:
             with Station.open(
                 backend, limits or Limits(self.bench), lambda notice: None

@@ -82,16 +82,16 @@ class LightSequence:
 
     def watch_seed(self) -> None:
         """A clock watcher: switch the amplifier off if it has lost its input."""
-        if self.controls.clock.now() < self._next_seed_check or not self.controls.values.get(PUMP):
-            return
-        self._next_seed_check = math.inf  # the driver's own waits tick too
-        try:
-            self._require_seed()
-        except LightLostError:
-            self.stop_pump()
-            self.controls.changed("laser")  # a dropped link is a fault that can be recovered
-            raise
-        finally:
+        clock, values = self.controls.clock, self.controls.values
+        while values.get(PUMP) and clock.decide("seed check", clock.now() >= self._next_seed_check):
+            self._schedule_seed_check()
+            with clock.watched_by():  # the driver's own waits tick too
+                try:
+                    self._require_seed()
+                except LightLostError:
+                    self.stop_pump()
+                    self.controls.changed("laser")  # a dropped link is a fault that can be cured
+                    raise
             self._schedule_seed_check()
 
     def _schedule_seed_check(self) -> None:

@@ -58,8 +58,8 @@ class Limits:
         for index in range(stage.count):
             if not index % 1024:
                 tick()
-            for changes, _ in stage.block(index):
-                for key, value in changes.items():
+            for step in stage.block(index):
+                for key, value in step.changes.items():
                     check(key, value)
 
     def _unknown(self, key: Key) -> LimitError:

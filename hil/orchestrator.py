@@ -1,11 +1,15 @@
 """The one loop that turns stages into stored readings, on whichever back-end."""
 
+import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.controls import ask, blame
 from hil.errors import HilError, InstrumentError, LightLostError, LinkError, NotMeasuredError
@@ -18,9 +22,10 @@ from hil.store import Store
 COMMIT_INTERVAL = 0.25  # wall seconds
 AUDIT_INTERVAL = 1.0  # bench seconds, at most a block more
 LIGHT_LOST = 0.5  # a reference under this share of the first one ends the run
-WORKING_SILENCE = 60.0  # wall seconds allowed for building a stage or writing to disk
+WORKING_SILENCE = 60.0  # wall seconds allowed for writing to disk
+THINKING_TIME = 600.0  # and for an experiment to build its next stage
 
-Progress = Callable[[Stage, int], None]
+Progress = Callable[[Stage, int, Readings | None], None]  # blocks done, and the newest readings
 
 
 def measure(
@@ -28,12 +33,46 @@ def measure(
 ) -> None:
     """Measure every block that `store` does not hold yet."""
     station.clock.restart_at(max(store.last_time(), station.clock.now()))
-    station.clock.pulse(WORKING_SILENCE)
-    for stage in stages:
+    remaining = iter(stages)
+    while stage := _next_stage(station, remaining):
         if store.done(stage.name) < stage.count:
             station.controls.limits.check_stage(stage, station.clock.tick)
             _StageRun(station, stage, store, progress).complete()
-        station.clock.pulse(WORKING_SILENCE)
+
+
+def _next_stage(station: Station, stages: Iterator[Stage]) -> Stage | None:
+    """An experiment may think for long, with the light on, so the bench is watched meanwhile."""
+    outcome: Future[Stage | None] = Future()
+
+    def think() -> None:
+        try:
+            outcome.set_result(next(stages, None))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=think, daemon=True).start()
+    give_up = time.monotonic() + THINKING_TIME
+    while not wait([outcome], timeout=0.05).done:
+        with suppress(LinkError):  # the stage will meet it again, and can recover
+            station.clock.tick()
+        if time.monotonic() > give_up:
+            raise HilError(f"the experiment built no stage in {THINKING_TIME:g} s")
+    return outcome.result()
+
+
+class _Probe:
+    """A stage's own function, in the place of a detector."""
+
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self.read = read
+        self.readings: list[Any] = []
+
+    def trigger(self) -> None:
+        self.readings.append(self.read())
+
+    def fetch(self) -> NDArray[Any]:
+        readings, self.readings = self.readings, []
+        return np.array(readings)
 
 
 class _StageRun:
@@ -41,10 +80,14 @@ class _StageRun:
         self, station: Station, stage: Stage, store: Store, progress: Progress | None
     ) -> None:
         self.station, self.stage, self.store, self.progress = station, stage, store, progress
-        detector = station.instruments.get(stage.detector)
-        if not isinstance(detector, Detector):
-            raise HilError(f"this bench has no detector named '{stage.detector}'")
-        self.detector = detector
+        self.detector: Detector | _Probe
+        self.index = 0
+        if callable(probe := stage.detector):
+            self.source, self.detector = stage.name, _Probe(lambda: probe(station, self.index))
+        elif isinstance(detector := station.instruments.get(probe), Detector):
+            self.source, self.detector = probe, detector
+        else:
+            raise HilError(f"this bench has no detector named '{probe}'")
         self.noise_key = zlib.crc32(stage.name.encode()) << 32
         self.done = store.done(stage.name)
         self.audited = self.done  # settings are known to have held for the blocks before it
@@ -87,7 +130,7 @@ class _StageRun:
         station, stage = self.station, self.stage
         self.stretch += 1
         if self.progress:
-            self.progress(stage, self.done)
+            self.progress(stage, self.done, None)
         station.apply({**station.backend.bench.presets(), **stage.setup})
         station.controls.settle()
         start, interval, run_block = self.done, stage.interval, self._run_block
@@ -99,7 +142,7 @@ class _StageRun:
         for index in range(start, stage.count):
             if not index % interval and index > start:
                 self._checkpoint(index)
-            if time.perf_counter() >= commit_due:
+            if station.clock.decide("commit", time.perf_counter() >= commit_due):
                 self._commit()
                 commit_due = time.perf_counter() + COMMIT_INTERVAL
             steps = stage.block(index)
@@ -116,7 +159,7 @@ class _StageRun:
 
     def _audit(self, steps: Block, index: int) -> None:
         """Read the settings back while the first of the coming steps settles."""
-        if steps:
+        if steps and steps[0].after is None:
             self.station.apply(steps[0].changes)
         self.station.audit()
         self.audited = index
@@ -126,7 +169,7 @@ class _StageRun:
         parts = self.station.backend.bench.instruments
         duration = sum(
             max((parts[name].settle for name, _ in step.changes), default=0.0)
-            + getattr(self.detector.part, "averaging", 0.0)
+            + getattr(parts.get(self.source), "averaging", 0.0)
             for step in self.stage.block(0)
         )
         return max(int(AUDIT_INTERVAL / max(duration, 1e-3)), 1)
@@ -135,29 +178,33 @@ class _StageRun:
         station, times = self.station, self.times
         clock = station.clock
         station.backend.begin_block(self.noise_key | index << 1 | is_reference)
-        for changes, trigger in steps:
+        self.index = index
+        for changes, trigger, after in steps:
             clock.tick()
             station.apply(changes)
-            station.controls.settle()
+            if after is None:
+                station.controls.settle()
+            else:
+                clock.sleep(after)
             if trigger:
                 times.append(clock.now())
                 try:
                     self.detector.trigger()
                 except Exception as error:
-                    raise blame(self.stage.detector, error)  # noqa: B904
+                    raise blame(self.source, error)  # noqa: B904
         self.marks.append((index, is_reference, len(times)))
 
     def _commit(self) -> None:
         """Store the blocks that are whole, and drop what there is of the next."""
         marks, times, self.marks, self.times = self.marks, self.times, [], []
         self.station.clock.pulse(WORKING_SILENCE)
-        values = ask(self.stage.detector, self.detector.fetch) if times else None
+        values = ask(self.source, self.detector.fetch) if times else None
         if not marks:
             return
         block, is_reference, ends = np.array(marks, dtype=np.int64).T
         counts, whole = np.diff(ends, prepend=0), int(ends[-1])
-        if values is None or len(values) < whole or not np.isfinite(values[:whole]).all():
-            raise InstrumentError(f"{self.stage.detector}: readings are missing or not finite")
+        if values is None or len(values) < whole or _has_gaps(values[:whole]):
+            raise InstrumentError(f"{self.source}: readings are missing or not finite")
         readings = Readings(
             values[:whole],
             np.array(times[:whole]),
@@ -171,9 +218,9 @@ class _StageRun:
         self.store.append(self.stage.name, done, readings)
         self.done = done
         if self.progress:
-            self.progress(self.stage, done)
+            self.progress(self.stage, done, readings)
 
-    def _totals(self, readings: Readings) -> np.ndarray:
+    def _totals(self, readings: Readings) -> NDArray[Any]:
         """The light in each reference."""
         triggers = sum(step.trigger for step in self.stage.reference)
         values = readings.references().grouped(triggers).values
@@ -230,3 +277,7 @@ class _StageRun:
         finally:
             if not kept:
                 self._withdraw(suspect_from)
+
+
+def _has_gaps(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "fc" and not np.isfinite(values).all()

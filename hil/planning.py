@@ -8,7 +8,7 @@ import numpy as np
 from hil.backend import Exposure, Twin
 from hil.bench import Bench
 from hil.errors import LightLostError, LimitError
-from hil.job import Job, choose_backend
+from hil.job import Job
 from hil.light import SEED_CHECKS
 from hil.limits import Limits
 from hil.parts import Fiber
@@ -54,7 +54,7 @@ def plan(job: Job) -> Plan:
         if name in bench.instruments:
             changes[f"bench.instruments.{name}.{key}"] = None
     dry = job.with_values(changes)
-    twin = choose_backend("sim", dry.bench, job.protocol.seed)
+    twin = dry.backend("sim")
     assert isinstance(twin, Twin)
     twin.begin_survey()
     try:

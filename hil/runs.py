@@ -19,7 +19,7 @@ from hil.errors import HilError, InputError, LimitError, NotMeasuredError
 from hil.experiment import Metrics
 from hil.guard.on_failure import report_failure
 from hil.interrupts import deferred_signals, immediate_signals
-from hil.job import Job, Overrides, choose_backend, read_bench
+from hil.job import Job, Overrides, read_bench
 from hil.limits import Limits
 from hil.orchestrator import WORKING_SILENCE, Progress, measure
 from hil.planning import plan
@@ -57,8 +57,7 @@ class Audience:
     progress: Progress | None = None
 
 
-def start(job: Job, backend_name: str | None, out: Path | None, audience: Audience) -> Result:
-    backend = choose_backend(backend_name, job.bench, job.protocol.seed)
+def start(job: Job, backend: Backend, out: Path | None, audience: Audience) -> Result:
     if out is not None:
         require_vacant(out)
     return _Session(job, backend, audience, out=out).carry_out()
@@ -74,8 +73,7 @@ def resume(folder: Path, audience: Audience, bench: PathLike | None = None) -> R
         if bench is not None:
             job = job.with_addresses_of(read_bench(bench, {}))
         _require_same_inputs(job)
-        backend = choose_backend(facts["backend"], job.bench, job.protocol.seed)
-        return _Session(job, backend, audience, store=store).carry_out()
+        return _Session(job, job.backend(facts["backend"]), audience, store=store).carry_out()
 
 
 def analyze(folder: Path, overrides: Overrides) -> Result:

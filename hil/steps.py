@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from hil.station import Station
 
 Key = tuple[str, str]  # instrument, setting
 Changes = Mapping[Key, Any]
@@ -13,6 +16,7 @@ class Step(NamedTuple):
 
     changes: Changes
     trigger: bool = True
+    after: float | None = None  # wait this long instead, settled or not
 
 
 Block = Sequence[Step]
@@ -30,7 +34,8 @@ class Stage:
     setup: Changes
     count: int
     block: Callable[[int], Block]
-    detector: str = "detector"
+    # An instrument's name, or a function of the station and the block's number that gives a reading.
+    detector: "str | Callable[[Station, int], Any]" = "detector"
     reference: Block = ()
     interval: int = 1000
     least_reference: float = 0.0  # a reference that sums to less means that there is no light

@@ -59,7 +59,9 @@ class Store:
             if folder and mode != "ro":
                 stack.enter_context(_writer_lock(folder))
             target = (folder / DATABASE).resolve().as_uri() if folder else "file::memory:"
-            self._db = sqlite3.connect(f"{target}?mode={mode}", uri=True, isolation_level=None)
+            self._db = sqlite3.connect(
+                f"{target}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False
+            )
             stack.callback(self._db.close)
             if folder and mode != "ro":
                 self._db.execute("PRAGMA synchronous=NORMAL")

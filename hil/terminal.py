@@ -37,7 +37,7 @@ class _ProgressDisplay:
         self.stage: Stage | None = None
         self.began, self.first, self.logged = 0.0, 0, time.monotonic()
 
-    def __call__(self, stage: Stage, done: int) -> None:
+    def __call__(self, stage: Stage, done: int, readings: object) -> None:
         now = time.monotonic()
         if stage is not self.stage or done <= self.first:
             self.stage, self.began, self.first = stage, now, done

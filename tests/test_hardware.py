@@ -11,7 +11,9 @@ import pytest
 from live_bench import HIL, LiveBench, mishap, wait_for, write_rows
 
 import hil
+from hil.bench import Bench
 from hil.guard.locks import canonical
+from hil.hardware import Switchboard
 from hil.job import read_bench
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and /proc")
@@ -90,9 +92,15 @@ hil.cli.main()
     assert (bench.lit(), "hung" in Path("run/watchdog.log").read_text()) == (set(), True)
 
 
+def leave_the_laser_on(bench):
+    laser = Switchboard(read_bench(bench.file, {}).validate(Bench)).instruments["laser"]
+    laser.connect()
+    laser.set("emission", True)
+    laser.close()
+
+
 def test_light_left_on_is_reported_and_a_breach_touches_nothing(bench):
-    with bench.rack.lock:
-        bench.rack.twins["laser"].set("emission", True)
+    leave_the_laser_on(bench)
     with pytest.raises(hil.InputError, match=r"(?s)nothing was touched.*at most 500 mW"):
         hil.run("elm-iris", bench=bench.file, backend="hardware", set={"comb.power": "2 W"})
     assert (bench.lit(), Path("runs").exists()) == ({"laser"}, False)
@@ -107,8 +115,7 @@ def test_light_left_on_is_reported_and_a_breach_touches_nothing(bench):
 
 
 def test_hil_off_keeps_the_seed_for_an_amplifier_it_cannot_reach(bench, command):
-    with bench.rack.lock:
-        bench.rack.twins["laser"].set("emission", True)
+    leave_the_laser_on(bench)
     bench.rack.emulators["amplifier"].kill()
     status, _, errors = command("off", bench.file)
     assert (status, bench.lit()) == (1, {"laser"})

@@ -1,0 +1,76 @@
+"""Commands that run a protocol."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hil.commands.options import (
+    BackendOption,
+    BenchOption,
+    JsonOption,
+    OutOption,
+    ProtocolArgument,
+    RunArgument,
+    SeedOption,
+    SetOption,
+    TranscriptOption,
+    overrides,
+)
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    protocol: ProtocolArgument,
+    bench: BenchOption = None,
+    backend: BackendOption = None,
+    values: SetOption = None,
+    seed: SeedOption = None,
+    out: OutOption = None,
+    transcript: TranscriptOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Measure, store and score an experiment."""
+    from hil import runs, terminal
+    from hil.job import Job
+
+    job = Job.load(protocol, bench, overrides(values), seed)
+    with terminal.audience() as audience:
+        result = runs.start(job, job.backend(backend, transcript), out, audience)
+    raise typer.Exit(terminal.show_result(result, json))
+
+
+@app.command()
+def plan(
+    protocol: ProtocolArgument,
+    bench: BenchOption = None,
+    backend: Annotated[str | None, typer.Option(hidden=True)] = None,
+    values: SetOption = None,
+    seed: SeedOption = None,
+    out: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    json: JsonOption = False,
+) -> None:
+    """Report a run's duration, powers and breaches. Takes run's options; touches nothing."""
+    from hil import planning, terminal
+    from hil.job import Job
+
+    job = Job.load(protocol, bench, overrides(values), seed)
+    raise typer.Exit(terminal.show_plan(planning.plan(job), json))
+
+
+@app.command()
+def resume(
+    run: RunArgument,
+    bench: Annotated[
+        str | None, typer.Option(help="A bench file to take new addresses from.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Measure what a run still lacks, on the back-end it had."""
+    from hil import runs, terminal
+
+    with terminal.audience() as audience:
+        result = runs.resume(run, audience, bench)
+    raise typer.Exit(terminal.show_result(result, json))
