@@ -143,8 +143,8 @@ class _Run:
             results[..., numbers + kept // 2] = lines[..., None, numbers + given // 2] * transfer
             return results
 
-        from .nls_control import Problem  # Numba is slow to import
-        from .nls_grid import solve
+        from .nls_grid import solve  # Numba is slow to import
+        from .nls_pass import Problem
 
         problem = Problem(
             first_line=-(given // 2),

@@ -1,7 +1,8 @@
 """Compiled in-place Fourier transforms of 64 or more points, a power of two, held in packs.
 
 The two directions share one scrambled order of the lines, so nothing is ever sorted back. Both have
-the kernel exp(-2πikn/N) and no scaling: the caller conjugates around `to_time`.
+the kernel exp(-2πikn/N) and no scaling: `to_time` takes conjugated lines to the conjugated
+field. Long transforms go depth first, so that most passes find their data in the nearest cache.
 """
 
 import math
@@ -9,9 +10,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .nls_simd import LANES, Pack, Packs, compiled, inlined, times_i, transpose
+from .nls_simd import LANES, Pack, Packs, compiled, conjugate, inlined, times_i, transpose
 
 BLOCK = LANES * LANES
+Block = tuple[Pack, ...]
+
+_ODD_POWERS_OF_TWO = 0x2AAAAAAA  # with so many packs, passes of radix 4 alone lead to a block
 
 
 def line_order(size: int) -> NDArray[np.int64]:
@@ -28,7 +32,7 @@ def twiddle_factors(size: int) -> NDArray[np.complex128]:
     turns = [np.outer(np.arange(LANES), np.arange(LANES)).ravel() / BLOCK]
     while (half := sum(map(len, turns))) < size:
         turns.append(np.arange(half) / (2 * half))
-    return np.exp(-2j * np.pi * np.concatenate(turns), dtype=np.complex128)
+    return np.asarray(np.exp(-2j * np.pi * np.concatenate(turns)), np.complex128)
 
 
 @inlined
@@ -38,7 +42,7 @@ def _dft4(a: Pack, b: Pack, c: Pack, d: Pack) -> tuple[Pack, ...]:
 
 
 @inlined
-def _dft8(x: tuple[Pack, ...]) -> tuple[Pack, ...]:
+def _dft8(x: Block) -> Block:
     e0, e1, e2, e3 = _dft4(x[0], x[2], x[4], x[6])
     o0, o1, o2, o3 = _dft4(x[1], x[3], x[5], x[7])
     o1 = (o1 - times_i(o1)) * math.sqrt(0.5)
@@ -48,54 +52,86 @@ def _dft8(x: tuple[Pack, ...]) -> tuple[Pack, ...]:
 
 
 @inlined
-def _dft64(x: Packs, w: Packs) -> None:
-    """Transform 64 points in place as an 8 x 8 matrix, without leaving the registers."""
-    y0, y1, y2, y3, y4, y5, y6, y7 = _dft8((x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]))
-    y = (y0, y1 * w[1], y2 * w[2], y3 * w[3], y4 * w[4], y5 * w[5], y6 * w[6], y7 * w[7])
-    x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7] = _dft8(transpose(y))
+def _load(x: Packs) -> Block:
+    return x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]
 
 
-@compiled
-def to_lines(x: Packs, count: int, twiddles: Packs) -> None:
-    """The DFT of `count` packs by decimation in frequency, down to blocks of 64 points."""
+@inlined
+def _store(x: Packs, block: Block) -> None:
+    x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7] = block
+
+
+@inlined
+def _dft64(block: Block, w: Packs) -> Block:
+    """Transform 64 points as an 8 x 8 matrix, without leaving the registers."""
+    a, b, c, d, e, f, g, h = _dft8(block)
+    turned = (a, b * w[1], c * w[2], d * w[3], e * w[4], f * w[5], g * w[6], h * w[7])
+    return _dft8(transpose(turned))
+
+
+@inlined
+def _split(x: Packs, count: int, twiddles: Packs, start: int) -> None:
+    """Decimate in frequency every span that begins with the block at `start`."""
     span = count
     while span >= 4 * LANES:
         q = span >> 2
-        for start in range(0, count, span):
+        if start & (span - 1) == 0:
             for j in range(q):
                 y, w1, w2 = x + (start + j), twiddles[2 * q + j], twiddles[q + j]
                 a, b, c, d = _dft4(y[0], y[q], y[2 * q], y[3 * q])
                 y[0], y[q], y[2 * q], y[3 * q] = a, c * w2, b * w1, d * (w1 * w2)
         span = q
-    for start in range(0, count, span):
+    if span > LANES and start & LANES == 0:
         y = x + start
-        if span > LANES:
+        for j in range(LANES):
+            a, b = y[j], y[j + LANES]
+            y[j], y[j + LANES] = a + b, (a - b) * twiddles[LANES + j]
+
+
+@inlined
+def _merge(x: Packs, count: int, twiddles: Packs, end: int) -> None:
+    """Decimate in time every span that finishes with the block before `end`."""
+    q = LANES
+    if count & _ODD_POWERS_OF_TWO == 0:
+        q = 2 * LANES
+        if end & LANES == 0:
+            y = x + (end - q)
             for j in range(LANES):
-                a, b = y[j], y[j + LANES]
-                y[j], y[j + LANES] = a + b, (a - b) * twiddles[LANES + j]
-        for block in range(0, span, LANES):
-            _dft64(y + block, twiddles)
+                a, b = y[j], y[j + LANES] * twiddles[LANES + j]
+                y[j], y[j + LANES] = a + b, a - b
+    while end & (4 * q - 1) == 0:
+        for j in range(q):
+            y, w1, w2 = x + (end - 4 * q + j), twiddles[2 * q + j], twiddles[q + j]
+            y[0], y[q], y[2 * q], y[3 * q] = _dft4(
+                y[0], y[2 * q] * w1, y[q] * w2, y[3 * q] * (w1 * w2)
+            )
+        q *= 4
+
+
+@compiled
+def to_lines(x: Packs, count: int, twiddles: Packs) -> None:
+    """Transform `count` packs from natural into scrambled order."""
+    for start in range(0, count, LANES):
+        _split(x, count, twiddles, start)
+        _store(x + start, _dft64(_load(x + start), twiddles))
 
 
 @compiled
 def to_time(x: Packs, count: int, twiddles: Packs) -> None:
-    """The same DFT by decimation in time: it takes the order that `to_lines` leaves."""
-    span = count
-    while span >= 4 * LANES:
-        span >>= 2
-    for start in range(0, count, span):
-        y = x + start
-        for block in range(0, span, LANES):
-            _dft64(y + block, twiddles)
-        if span > LANES:
-            for j in range(LANES):
-                a, b = y[j], y[j + LANES] * twiddles[LANES + j]
-                y[j], y[j + LANES] = a + b, a - b
-    while span < count:
-        q, span = span, 4 * span
-        for start in range(0, count, span):
-            for j in range(q):
-                y, w1, w2 = x + (start + j), twiddles[2 * q + j], twiddles[q + j]
-                y[0], y[q], y[2 * q], y[3 * q] = _dft4(
-                    y[0], y[2 * q] * w1, y[q] * w2, y[3 * q] * (w1 * w2)
-                )
+    """Transform `count` packs from scrambled into natural order."""
+    for start in range(0, count, LANES):
+        _store(x + start, _dft64(_load(x + start), twiddles))
+        _merge(x, count, twiddles, start + LANES)
+
+
+@compiled
+def filter_field(x: Packs, count: int, twiddles: Packs, factors: Packs) -> None:
+    """`to_lines`, times the factors, conjugate and `to_time`, in one sweep through memory."""
+    for start in range(0, count, LANES):
+        _split(x, count, twiddles, start)
+        a, b, c, d, e, f, g, h = _dft64(_load(x + start), twiddles)
+        w = factors + start
+        low = conjugate(a * w[0]), conjugate(b * w[1]), conjugate(c * w[2]), conjugate(d * w[3])
+        high = conjugate(e * w[4]), conjugate(f * w[5]), conjugate(g * w[6]), conjugate(h * w[7])
+        _store(x + start, _dft64(low + high, twiddles))
+        _merge(x, count, twiddles, start + LANES)

@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from . import nls_control as control
+from .nls_control import WORK_SPECTRA, solve_fields
 from .nls_errors import GridError, ToleranceError
 from .nls_fft import BLOCK, line_order, twiddle_factors
+from .nls_pass import CHAOTIC, MOST_NOTES, NEEDS_WIDER_GRID, SOLVED, SPILLS, Problem
 from .nls_simd import LANES
 
 _LARGEST_GRID = 2**22
@@ -20,7 +21,7 @@ _CACHE_LINE = 64
 
 
 def solve(
-    problem: control.Problem,
+    problem: Problem,
     lines: NDArray[np.complex128],
     taps: NDArray[np.float64],
     kept: int,
@@ -29,8 +30,8 @@ def solve(
 ) -> NDArray[np.complex128]:
     """Take lines (field, line) to the `kept` lines (field, tap, line) at each tap."""
     results = np.zeros((len(lines), taps.size, kept), np.complex128)
-    refinements = np.ones(len(lines))
-    outcomes = np.full(len(lines), control.NEEDS_WIDER_GRID, np.int64)
+    cautions = np.ones(len(lines))
+    outcomes = np.full(len(lines), NEEDS_WIDER_GRID, np.int64)
     allowed = (problem.first_kept, kept) if forbid_spill else None
 
     def solve_rows(rows: NDArray[np.int64]) -> None:
@@ -39,19 +40,17 @@ def solve(
             if size > _LARGEST_GRID:
                 raise GridError(f"The spectrum needs more than {_LARGEST_GRID} lines.")
             places, tables = _grid(size, allowed)
-            work = _aligned_zeros(2 * size * (control.WORK_SPECTRA + taps.size))
-            memory = places, tables, work, np.empty(taps.size)
-            control.solve_fields(
-                problem, taps, *memory, rows, lines, results, refinements, outcomes
-            )
-            rows = rows[outcomes[rows] != control.SOLVED]
-            for row in rows[outcomes[rows] != control.NEEDS_WIDER_GRID]:
+            work = _aligned_zeros(2 * size * (WORK_SPECTRA + taps.size))
+            memory = places, tables, work, np.empty((MOST_NOTES, 2))
+            solve_fields(problem, taps, *memory, rows, lines, results, cautions, outcomes)
+            rows = rows[outcomes[rows] != SOLVED]
+            for row in rows[outcomes[rows] != NEEDS_WIDER_GRID]:
                 raise _failure(outcomes[row], row, problem.tolerance, kept)
             size *= 2
 
     rows = np.arange(len(lines), dtype=np.int64)
     workers = workers or _cores()
-    points = len(lines) * max(lines.shape[1], BLOCK) * taps.size
+    points = len(lines) * max(lines.shape[1], BLOCK) * max(taps.size, problem.fixed_steps // 16)
     tasks = min(len(lines), points // _POINTS_PER_TASK, workers * _TASKS_PER_WORKER)
     if tasks < 2 or workers == 1:
         solve_rows(rows)
@@ -62,15 +61,15 @@ def solve(
 
 
 def _failure(outcome: int, row: int, tolerance: float, size: int) -> Exception:
-    if outcome == control.SPILLS:
+    if outcome == SPILLS:
         return GridError(
             f"The spectrum of field {row} outgrows its grid of {size} points: lines beyond it "
             f"exceed the tolerance of {tolerance:g}. Sample the same window with more points."
         )
     cause = (
         "it is chaotic, and rounding errors alone grow beyond that"
-        if outcome == control.CHAOTIC
-        else "that takes too many steps (are the units SI?)"
+        if outcome == CHAOTIC
+        else "that takes too many steps, so it is chaotic or the units are not SI"
     )
     return ToleranceError(
         f"Field {row} cannot be propagated to a tolerance of {tolerance:g}: {cause}. Shorten the "
@@ -87,7 +86,8 @@ def _grid(
     watched = (np.abs(numbers) >= _EDGE_FROM * size).astype(np.complex128)
     if allowed:
         watched.imag = (numbers < allowed[0]) | (numbers >= sum(allowed))
-    packs = np.concatenate([twiddle_factors(size), numbers, watched]).reshape(-1, LANES)
+    extents = (size + numbers) + 1j * (size - numbers)
+    packs = np.concatenate([twiddle_factors(size), numbers, watched, extents]).reshape(-1, LANES)
     tables = _aligned_zeros(2 * packs.size)
     tables[:] = np.hstack([packs.real, packs.imag]).ravel()
     return np.argsort(numbers % size).astype(np.int64), tables

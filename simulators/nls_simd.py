@@ -33,10 +33,10 @@ _VECTOR = ir.VectorType(_DOUBLE, LANES)
 _PAIR = ir.ArrayType(_VECTOR, 2)
 _INDEX = ir.IntType(32)
 
-_SMALL_ANGLE = 0.25  # up to here the two series below are exact in double precision
-_COSINE_SERIES = [(-1) ** n / math.factorial(2 * n) for n in range(7)]
-_SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]
-_HALVINGS = 4  # π / 2⁴ is a small angle
+_SMALL_ANGLE = 0.125  # up to here the two series below are exact in double precision
+_COSINE_SERIES = [(-1) ** n / math.factorial(2 * n) for n in range(5)]
+_SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)]
+_HALVINGS = 5  # π / 2⁵ is a small angle
 
 
 def jit(**options: bool) -> Callable[[_Function], _Function]:
@@ -241,6 +241,13 @@ def times_real(emit: _Emitter, pack: Any, factors: Any) -> Any:
 def maximum(emit: _Emitter, left: Any, right: Any) -> Any:
     """The larger real part and the larger imaginary part, lane by lane."""
     return emit.partwise(emit.larger, left, right)
+
+
+@_operation(_pack(_pack, _pack, _types.float64))
+def where_above(emit: _Emitter, pack: Any, levels: Any, threshold: Any) -> Any:
+    """z where Re(level) exceeds the threshold, and zero elsewhere."""
+    above = emit.builder.fcmp_ordered(">", emit.parts(levels)[0], emit.spread(threshold))
+    return emit.join(*(emit.builder.select(above, v, _constant(0)) for v in emit.parts(pack)))
 
 
 @_operation(_types.UniTuple(_types.float64, 2)(_pack))
