@@ -71,6 +71,8 @@ class Amonics(Driver, Amplifier):
             return
         if self._state(":DRIV:INTERLOCK") or self._channel("APC") == _LOCKED:
             raise self.error("is locked", "close its interlock, turn its key and check its input")
+        if self.get_mode() not in (None, "constant-power"):
+            raise self.link.fault("has left constant-power mode", "check that it did not restart")
         self._insist(":DRIV:APC:STAT:CH1 1", lambda: self._channel("APC") in (_ON, _BUSY))
         self._insist(f"{_MASTER} 1", lambda: self._state(_MASTER) != _OFF)
         self.wait_until(

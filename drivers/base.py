@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, PlainValidator
@@ -12,10 +13,14 @@ from hil.errors import InstrumentError, OverRangeError
 from hil.roles import Identity, Instrument
 from hil.units import format_quantity
 
+from .addresses import transport_for
 from .link import Link
-from .transports import NoTransport, transport_for
+from .transports import NoTransport, UnusableError
+from .visa import VisaTransport
 
 Baud = Annotated[int, Field(ge=300, le=4_000_000)]
+
+_VISA_LOADING = 15.0  # wall seconds
 
 
 def text_option(pattern: str, allowed: str) -> PlainValidator:
@@ -49,6 +54,7 @@ class Driver(Instrument):
             transport = NoTransport(
                 f"give the {self.expected} an address like '{self.address_example}'"
             )
+        self._visa = transport if isinstance(transport, VisaTransport) else None
         self.identity: Identity | None = None
         self.link = Link(
             name,
@@ -65,6 +71,11 @@ class Driver(Instrument):
         """Put a newly opened link in step and check what is there, changing nothing."""
 
     def connect(self) -> Identity:
+        visa, self._visa = self._visa, None
+        if visa:  # loading its library must not use up the instrument's deadline
+            self.clock.pulse(_VISA_LOADING)
+            with suppress(UnusableError):  # opening the link reports it
+                visa.load_library()
         self.identity = None
         self.link.open()
         assert self.identity

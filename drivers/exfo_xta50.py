@@ -66,12 +66,10 @@ class ExfoXta50(Driver, SpectralFilter):
 
     def _assign(self, name: str, value: float) -> None:
         answer = self.link.ask(f"{name}={value}")
-        held = self._read(name)
+        held, problem = self._read(name), None
         if abs(held - value) > _TOLERANCE[name]:
-            raise self.link.doubt(
-                f"holds {name}={held} after answering '{name}={value}' with {answer[:40]!a}",
-                "check the value against this unit's range",
-            )
+            problem = f"holds {name}={held} after answering '{name}={value}' with {answer[:40]!a}"
+        self.link.require(name, problem, "check the value against this unit's range")
 
     def _read(self, name: str) -> float:
         reply = self.link.ask_steady(f"{name}?")

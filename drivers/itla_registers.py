@@ -68,11 +68,9 @@ class ItlaRegisters(Driver):
 
     def write(self, register: int, value: int) -> None:
         self._access(register, value)
-        if (held := self.read(register)) != value & 0xFFFF:
-            raise self.link.doubt(
-                f"holds {held} in register {register:#04x} after {value} was written",
-                "check the value against this unit's range, and its interlock",
-            )
+        held, name = self.read(register), f"register {register:#04x}"
+        problem = None if held == value & 0xFFFF else f"holds {held} in {name}, not {value}"
+        self.link.require(name, problem, "check its interlock, and this unit's range")
 
     def wait_until_idle(self) -> None:
         def idle() -> bool:

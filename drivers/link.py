@@ -44,7 +44,7 @@ class Link:
         self._deadline: float | None = None
         self._allowed = 0.0
         self._request = ""
-        self._doubt = ""
+        self._problems: dict[str, str] = {}
 
     def open(self) -> None:
         self.close()
@@ -182,7 +182,7 @@ class Link:
             except TimeoutError:
                 return bool(self.read_bytes(len(self._received)))
 
-    # Errors to raise
+    # Errors
 
     def fault(self, what: str, fix: str = "") -> LinkError:
         self.close()
@@ -191,11 +191,13 @@ class Link:
     def nonsense(self, reply: str | bytes) -> LinkError:
         return self.fault(f"answered '{self._request[:_SHOWN]}' with {reply[:_SHOWN]!a}")
 
-    def doubt(self, what: str, fix: str) -> InstrumentError:
-        """For what may be line noise or a refusal: it is lasting if it happens twice running."""
-        repeated, self._doubt = what == self._doubt, what
-        error = self.fault(what, fix)
-        return InstrumentError(str(error)) if repeated else error
+    def require(self, topic: str, problem: str | None, fix: str) -> None:
+        """Raise for a problem that may be line noise. The same one twice running is lasting."""
+        earlier = self._problems.pop(topic, None)
+        if problem:
+            self._problems[topic] = problem
+            error = self.fault(problem, fix)
+            raise InstrumentError(str(error)) if problem == earlier else error
 
     def _explain(self, error: OSError) -> LinkError:
         request = f"'{self._request[:_SHOWN]}' at {self.part.address}"

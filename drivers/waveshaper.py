@@ -97,10 +97,11 @@ class WaveShaper(Driver, SpectralFilter):
             code = int(reply["rc"])
         except _NOT_THE_JSON_EXPECTED:
             raise self.link.nonsense(b"HTTP %d %s" % response) from None
+        problem = None
         if code or response.status != 200:
             reason = str(reply.get("msg") or reply.get("rctext") or "")[:80]
-            what = f"refused the profile (HTTP {response.status}, code {code} {reason!a})"
-            raise self.link.doubt(what, "keep bands over 10 GHz wide and inside its range")
+            problem = f"refused the profile (HTTP {response.status}, code {code} {reason!a})"
+        self.link.require("load", problem, "keep bands over 10 GHz wide and inside its range")
 
     def _read_back(self, table: list[wsp.Stretch]) -> None:
         response = self._request("getprofile")
@@ -108,11 +109,8 @@ class WaveShaper(Driver, SpectralFilter):
             frequency = wsp.first_difference(table, response.body.decode("ascii"))
         except ValueError:
             raise self.link.nonsense(response.body) from None
-        if frequency is not None:
-            raise self.link.doubt(
-                f"holds another profile than was sent, from {frequency / 1e3:.3f} THz",
-                "close any other program that controls it",
-            )
+        problem = f"departs from the profile sent at {frequency} GHz" if frequency else None
+        self.link.require("listing", problem, "close any other program that controls it")
         self._proved = True
 
     def _request(self, page: str, body: bytes | None = None) -> Response:

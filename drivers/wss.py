@@ -14,6 +14,7 @@ from .base import Baud, Driver
 _OFF = 99.9  # dB
 _PER_COMMAND = 32  # entries; longer lines have not been seen in use
 _MISALIGNMENT = 0.03  # of a channel's width, between a band's edge and the channel's
+_FIX = "check its ports, attenuation range and channel plan in the bench file"
 _ENTRY = re.compile(r"\s*(\d{1,4}),\s*(\d{1,3}),\s*(\d+\.?\d*)\s*")
 
 
@@ -67,15 +68,15 @@ class Wss(Driver, SpectralFilter):
         for start in range(0, len(entries), _PER_COMMAND):
             self._exchange("URA " + ";".join(entries[start : start + _PER_COMMAND]))
         self._exchange("RSW")
-        held = self._listing()
+        held, problem = self._listing(), None
         for channel, (port, loss) in wanted.items():
             found = held.get(channel, (port, _OFF))
             if found != (port, loss) and not found[1] == loss == _OFF:
-                raise self.link.doubt(
+                problem = (
                     f"holds port {found[0]} at {found[1]} dB on channel {channel}, not port"
-                    f" {port} at {loss} dB",
-                    "check its ports, attenuation range and channel plan in the bench file",
+                    f" {port} at {loss} dB"
                 )
+        self.link.require("listing", problem, _FIX)
 
     def _listing(self) -> dict[int, tuple[int, float]]:
         reply, held = self._exchange("RRA?"), {}
@@ -96,8 +97,6 @@ class Wss(Driver, SpectralFilter):
         return data
 
     def _expect_ok(self, command: str) -> None:
-        if (verdict := self.link.read_line()) != "OK":
-            raise self.link.doubt(
-                f"answered '{command[:40]}' with {verdict[:40]!a}",
-                "check its ports, attenuation range and channel plan in the bench file",
-            )
+        verdict = self.link.read_line()
+        problem = None if verdict == "OK" else f"answered '{command[:40]}' with {verdict[:40]!a}"
+        self.link.require(command[:8], problem, _FIX)

@@ -7,16 +7,16 @@ from typing import Annotated, Literal, get_args
 import numpy as np
 from pydantic import AfterValidator
 
-from hil.errors import InstrumentError, LinkError
+from hil.errors import InstrumentError
 from hil.profile import BLOCK_ALL, BLOCKED, Profile
 from hil.roles import Identity, SpectrumAnalyser
 from hil.schema import Section, quantity
 from hil.units import LIGHT_SPEED, dbm
 
+from .addresses import SOCKET
 from .base import text_option
 from .scpi import Scpi
 from .spectrum import Floats, port_powers
-from .transports import SOCKET
 
 _RESOLUTIONS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # nm
 Sensitivity = Literal["nhld", "naut", "mid", "high1", "high2", "high3", "norm"]  # by their numbers
@@ -104,10 +104,11 @@ class YokogawaAq6370(Scpi, SpectrumAnalyser):
         if not (reply := link.ask(f'OPEN "{self.options.user}"')).upper().startswith("AUTHENT"):
             raise link.nonsense(reply)
         link.send(self.options.password, secret=True)
-        with suppress(ConnectionError, LinkError):
+        problem: str | None = "did not accept the login"
+        with suppress(ConnectionError):  # how it may turn a stranger away
             if link.read_line().lower() == "ready":
-                return
-        raise link.doubt("did not accept the login", "check options.user and options.password")
+                problem = None
+        link.require("login", problem, "check options.user and options.password")
 
     def _window(self, profile: Profile) -> tuple[float, float, int]:
         """Centre and span in nm, on steps that the analyser keeps, and the number of points."""
@@ -151,13 +152,13 @@ class YokogawaAq6370(Scpi, SpectrumAnalyser):
         wavelengths, levels = self._trace("X", points), self._trace("Y", points)
         asked = np.linspace(centre - span / 2, centre + span / 2, points) * 1e-9
         resolution = self.read(":SENS:BAND:RES?")
-        if not (
-            np.all(np.abs(wavelengths - asked) < (asked[1] - asked[0]) / 4)
-            and math.isclose(resolution, self.options.resolution, rel_tol=1e-6)
-        ):
-            raise self.link.doubt("swept with other settings than were sent", "leave its panel be")
-        if np.all(np.abs(levels) < 1):
-            raise self.link.doubt("its trace is not in dBm", "choose its logarithmic level scale")
+        as_asked = np.all(np.abs(wavelengths - asked) < (asked[1] - asked[0]) / 4)
+        problem = None
+        if not (as_asked and math.isclose(resolution, self.options.resolution, rel_tol=1e-6)):
+            problem = "swept with other settings than were sent"
+        elif np.all(np.abs(levels) < 1):
+            problem = "its trace is not in dBm"
+        self.link.require("trace", problem, "leave its panel be, with a logarithmic level scale")
         return asked, levels
 
     def _trace(self, axis: str, points: int) -> Floats:

@@ -38,8 +38,24 @@ class Campaign:
             self.actions += [self.get, self.get]
         if isinstance(self.driver, Detector):
             self.actions += [self.measure] * 4
-            for setting, values in settings.items():
-                self.retry(self.driver.set, setting, values[0])
+        self.restore()
+
+    def restore(self):
+        if "emission" in self.settings:
+            self.retry(self.driver.set, "emission", False)
+        for setting, values in self.settings.items():
+            self.retry(self.driver.set, setting, values[0])
+        self.reboots = self.rig.emulator.delivered["reboot"]
+
+    def holds(self, setting, value):
+        if self.rig.holds(setting, value):
+            return True
+        if self.rig.emulator.delivered["reboot"] == self.reboots or isinstance(value, Profile):
+            return False
+        # A twin does not model all of a unit's power-on state, so ask afresh, with no fault due.
+        self.retry(self.driver.connect)
+        fresh = self.retry(self.driver.get, setting)
+        return fresh == value
 
     def retry(self, call, *arguments):
         for _ in range(20):
@@ -56,7 +72,7 @@ class Campaign:
         self.due = now + seconds if seconds else None
 
     def timed(self, call, *arguments):
-        start = time.monotonic()
+        start, self.due = time.monotonic(), None
         self.tally.calls += 1
         try:
             return call(*arguments)
@@ -81,14 +97,16 @@ class Campaign:
         value = self.random.choice(self.settings[setting])
         if setting == "wavelength" and "emission" in self.settings:
             self.timed(self.driver.set, "emission", False)  # as every run does
+        if setting == "enabled" and value:
+            self.timed(self.driver.set, "mode", "constant-power")  # likewise
         self.timed(self.driver.set, setting, value)
         if self.driver.role != "analyser":  # which keeps its profile in the driver
-            self.judge(self.rig.holds(setting, value), "set", setting, value)
+            self.judge(self.holds(setting, value), "set", setting, value)
 
     def get(self):
         setting = self.random.choice(list(self.settings))
         value = self.timed(self.driver.get, setting)
-        self.judge(value is None or self.rig.holds(setting, value), "get", setting, value)
+        self.judge(value is None or self.holds(setting, value), "get", setting, value)
 
     def measure(self):
         # New light for each reading, so that an earlier one cannot pass for it.
@@ -108,7 +126,8 @@ class Campaign:
         except LinkError:
             pass
         self.retry(lambda: self.random.choice(self.actions)())
-        emulator.clear_faults()
+        if kind == "reboot":
+            self.restore()
 
 
 def run_campaign(name, faults, timeout, seed=0):

@@ -1,9 +1,12 @@
 import sys
+import threading
 from collections import deque
 
 import pytest
 
-from hil.drivers.transports import SerialTransport, SocketTransport, VisaTransport, transport_for
+from hil.drivers.addresses import transport_for
+from hil.drivers.transports import SerialTransport, SocketTransport, within
+from hil.drivers.visa import VisaTransport
 from hil.errors import InstrumentError, LinkError
 
 from .rig import CASES, Wiretap, build, emulated
@@ -124,6 +127,13 @@ def test_pyvisa_carries_settings_and_survives_a_late_reply(name, monkeypatch):
         driver.close()
 
 
+def test_a_call_that_never_returns_is_given_up():
+    released = threading.Event()
+    with pytest.raises(TimeoutError):
+        within(0.01, released.wait)
+    released.set()
+
+
 def test_an_endless_reply_is_cut_off():
     def flood(reader, send):
         while True:
@@ -216,6 +226,14 @@ def test_a_set_point_with_one_wrong_digit_is_not_believed():
     driver = meter_on(lambda query: next(heard) if "WAV" in query else plain_answer(query))
     assert driver.get("wavelength") == pytest.approx(1555e-9)
     assert "two different replies" in str(failure(driver.get, "wavelength"))
+
+
+def test_a_doubtful_problem_is_lasting_only_twice_running():
+    link = build("synthesizer").link
+    assert type(failure(link.require, "load", "refused", "fix it")) is LinkError
+    link.require("load", None, "fix it")
+    assert type(failure(link.require, "load", "refused", "fix it")) is LinkError
+    assert type(failure(link.require, "load", "refused", "fix it")) is InstrumentError
 
 
 def test_an_interrupt_in_mid_exchange_closes_the_link():
