@@ -1,5 +1,6 @@
 """1,000 seeded faults over all drivers: is a wrong value returned, or a deadline passed?"""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ FAULTS, TIMEOUT = 1000, 0.1
 
 
 def main(seed):
+    gc.disable()  # the emulators share this process, and their garbage would pause the drivers
     print(f"timeout {TIMEOUT * 1e3:.0f} ms, seed {seed}")
     print(f"{'driver':16} faults  calls errors  wrong  longest call  past a deadline")
     wrong = []

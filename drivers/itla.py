@@ -25,6 +25,7 @@ class Itla(ItlaRegisters, Laser):
     expected = "ITLA laser"
     address_example = "COM3"
     options_type = Options
+    _half_tuned = False  # a fault may have left the registers with parts of two frequencies
 
     def identify(self) -> Identity:
         self.align()
@@ -35,6 +36,7 @@ class Itla(ItlaRegisters, Laser):
         self.require_within("wavelength", wavelength, *(LIGHT_SPEED / limit for limit in limits))
         step = 1 if self.has(_FIRST_CHANNEL_MHZ) else 100
         terahertz, megahertz = divmod(round(LIGHT_SPEED / wavelength / 1e6 / step) * step, 10**6)
+        self._half_tuned = True
         self.write(_FIRST_CHANNEL, terahertz)
         self.write(_FIRST_CHANNEL + 1, megahertz // 100)
         if step == 1:
@@ -42,9 +44,12 @@ class Itla(ItlaRegisters, Laser):
         if self._optional(_FINE_TUNING):
             self.write(_FINE_TUNING, 0)
         self.write(_CHANNEL, 1)
+        self._half_tuned = False
         self.wait_until_idle()
 
     def get_wavelength(self) -> float | None:
+        if self._half_tuned:
+            return None
         megahertz = self._optional(_FIRST_CHANNEL_MHZ) + self._optional(_FINE_TUNING)
         frequency = self._frequency(_FIRST_CHANNEL) + megahertz * 1e6
         return LIGHT_SPEED / frequency if frequency and self.read(_CHANNEL) == 1 else None

@@ -37,18 +37,21 @@ class KeysightN774x(ScpiPowerMeter):
             super().assign(setting, value, port=port)
 
     def report(self, setting: str, **fields: object) -> Any:
-        """All ports are set alike, so one that differs is the one to tell of."""
-        values = [super(KeysightN774x, self).report(setting, port=port) for port in self.ports]
-        return max(values, key=lambda value: (value != values[0], value))
+        """The ports are set alike. If they no longer agree, there is no one set point."""
+        values = self._on_each_port(setting)
+        return values[0] if len(set(values)) == 1 else None
 
     def reading_modes(self) -> list[tuple[str, str]]:
         modes = ("UNIT", "RANG:AUTO")
         return [(f":SENS{port}:POW:{mode}", "1") for port in self.ports for mode in modes]
 
-    def prepare(self) -> float:
+    def prepare(self) -> None:
         for port in self.ports:
             self.command(f":INIT{port}:CONT OFF")
-        return super().prepare()
+        super().prepare()
+
+    def averaging_time(self) -> float:
+        return max(self._on_each_port("averaging"))
 
     def measure(self) -> list[float]:
         link, seconds = self.link, self.reading_time()
@@ -62,3 +65,7 @@ class KeysightN774x(ScpiPowerMeter):
         self.clock.sleep(seconds)
         self.wait_until_done(seconds)
         return [self.power(link.ask(f":FETC{port}:POW?")) for port in self.ports]
+
+    def _on_each_port(self, setting: str) -> list[float]:
+        report = super().report
+        return [report(setting, port=port) for port in self.ports]

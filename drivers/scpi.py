@@ -212,16 +212,18 @@ class ScpiPowerMeter(Scpi, Photodiode):
         """The (header, value) of each mode that a reading in watts depends on."""
         return []
 
-    def prepare(self) -> float:
-        """Get ready to measure. Returns the seconds that a reading takes."""
+    def prepare(self) -> None:
         for header, value in self.reading_modes():
             self.select(header, value)
+
+    def averaging_time(self) -> float:
         return float(self.get("averaging"))
 
     def reading_time(self) -> float:
         """Prepares the meter, once after each connection or change of setting."""
         if "reading time" not in self.link.memory:
-            self.link.memory["reading time"] = self.prepare()
+            self.prepare()
+            self.link.memory["reading time"] = self.averaging_time()
         return float(self.link.memory["reading time"])
 
     def set(self, setting: str, value: Any) -> None:

@@ -40,9 +40,9 @@ class ThorlabsPm100(ScpiPowerMeter):
     def reading_modes(self) -> list[tuple[str, str]]:
         return [(":SENS:POW:UNIT", "W"), (":SENS:POW:RANG:AUTO", "1")]
 
-    def prepare(self) -> float:
+    def prepare(self) -> None:
         self.command(":CONF:POW")
-        return super().prepare()
+        super().prepare()
 
     def measure(self) -> list[float]:
         return [self.power(self.link.ask(":READ?", extra=self.reading_time()))]

@@ -124,6 +124,15 @@ def test_the_n774x_averages_its_ports_together():
         assert rig.driver.clock.now() - start == pytest.approx(1.0, abs=0.1)
 
 
+@pytest.mark.parametrize("port", [1, 3])
+def test_a_change_to_any_one_port_of_the_n774x_shows(port):
+    with emulated("keysight-n774x") as rig:
+        rig.driver.set("averaging", 0.1)
+        before = rig.driver.get("averaging")
+        rig.driver.command(f":SENS{port}:POW:ATIM 0.2")
+        assert rig.driver.get("averaging") != before
+
+
 def test_a_meter_must_have_its_sensor_and_the_bench_s_ports():
     with pytest.raises(InputError, match="set its ports to 1"):
         build("thorlabs-pm100", ports=2)
