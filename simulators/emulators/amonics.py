@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.schema import quantity
+from hil.schema import Section, quantity
 
 from . import scpi_syntax as syntax
-from .emulator import Config, Session
+from .emulator import Baud, Config, Session
 from .scpi import CommandTree, command
 
 _MODES = ("ACC", "APC")
@@ -27,13 +27,19 @@ class AmonicsConfig(Config):
     interlock: bool = False
 
 
+class _Setup(Section):
+    baud: Baud = 19200
+
+
 class AmonicsEmulator(CommandTree):
     """It has no error queue: whatever it dislikes, it ignores."""
 
     config_type = AmonicsConfig
     transport = "serial"
     terminator = b"\r\n"
-    baud = 19200
+
+    def configure(self) -> None:
+        self.baud = self.driver_options(_Setup).baud
 
     def power_on(self) -> None:
         self.mode, self.master = "ACC", False

@@ -25,6 +25,7 @@ def _fault_kinds(value: Any) -> list[str]:
     return [check_kind(str(word).lower()) for word in words]
 
 
+Baud = Annotated[int, Field(gt=0)]
 Label = Annotated[str, Field(pattern=r"^[A-Za-z0-9 ._/-]{1,40}$")]
 
 
@@ -141,8 +142,13 @@ class Emulator(ABC):
 
     def reset_twin(self) -> None:
         for setting, value in POWER_ON[self.twin.role].items():
-            self.twin.set(setting, value)
+            self.wake_with(setting, value)
         self.busy_until = -float("inf")
+
+    def wake_with(self, setting: str, value: Any) -> None:
+        """Give the twin a value that no client sent, which therefore costs no `latency`."""
+        self.twin.set_points[setting] = value
+        self.twin.path.change((self.name, setting), value, self.part.settle)
 
     def apply(self, setting: str, value: Any) -> None:
         """Pass a setting to the twin, and be busy for as long as that settles."""

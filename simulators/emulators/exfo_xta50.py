@@ -1,15 +1,13 @@
 """EXFO XTA-50 tunable band-pass filter, on its serial port."""
 
 import re
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from hil.profile import Profile
 from hil.schema import Section
 from hil.units import LIGHT_SPEED
 
-from .emulator import Config, Emulator, Session
+from .emulator import Baud, Config, Emulator, Session
 
 _NM_THZ = LIGHT_SPEED / 1e3
 _RANGES = {
@@ -30,7 +28,7 @@ class ExfoConfig(Config):
 
 
 class _Setup(Section):
-    baud: Annotated[int, Field(gt=0)] = 9600
+    baud: Baud = 9600
     terminator: Literal["crlf", "cr+lf", "lf", "cr"] = "crlf"
 
 
@@ -44,7 +42,7 @@ class ExfoXta50Emulator(Emulator):
 
     def power_on(self) -> None:
         self.values = {"LAMBDA": 1550.0, "FREQ": _NM_THZ / 1550, "FWHM": _RANGES["FWHM"][1]}
-        self.twin.set("profile", self._passband())
+        self.wake_with("profile", self._passband())
 
     def answer(self, request: bytes, session: Session) -> bytes:
         text = request.decode("ascii", "replace").strip().upper()

@@ -1,14 +1,12 @@
 """An OIF integrable tunable laser assembly: four bytes in, four bytes out."""
 
 from enum import IntEnum
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from hil.schema import Section
 from hil.units import LIGHT_SPEED, dbm, watts
 
-from .emulator import Config, Emulator, Session
+from .emulator import Baud, Config, Emulator, Session
 
 _FRAME = 4
 _OK, _EXECUTION_ERROR, _EXTENDED, _PENDING = range(4)
@@ -32,10 +30,17 @@ class Register(IntEnum):
     GRID = 0x34
     FIRST_THZ = 0x35
     FIRST_TENTHS = 0x36
+    PRESENT_THZ = 0x40
+    PRESENT_TENTHS = 0x41
     MEASURED_POWER = 0x42
+    FINE_RANGE = 0x4F
+    LIMITS = 0x50  # six in a row: lowest and highest power, then frequency
     FINE_TUNING = 0x62
+    CHANNEL_HIGH = 0x65
     FIRST_MHZ = 0x67
     PRESENT_MHZ = 0x68
+    LOWEST_MHZ = 0x69
+    HIGHEST_MHZ = 0x6A
     NOISE_MODE = 0x90
 
 
@@ -51,6 +56,7 @@ class Cause(IntEnum):
 
 _WRITABLE = {
     Register.CHANNEL: (1, 0x7FFF),
+    Register.CHANNEL_HIGH: (0, 0),
     Register.POWER: _LEVELS,
     Register.ENABLE: (0, _ENABLE | _RESETS),
     Register.GRID: (-0x8000, 0x7FFF),
@@ -60,6 +66,7 @@ _WRITABLE = {
     Register.FINE_TUNING: (-_FINE_RANGE, _FINE_RANGE),
     Register.NOISE_MODE: (0, 2),
 }
+_SINCE_MSA_1_3 = range(Register.CHANNEL_HIGH, Register.HIGHEST_MHZ + 1)
 _ONLY_WHILE_OFF = (Register.GRID, Register.FIRST_THZ, Register.FIRST_TENTHS, Register.FIRST_MHZ)
 
 
@@ -71,7 +78,7 @@ class ItlaConfig(Config):
 
 
 class _Setup(Section):
-    baud: Annotated[int, Field(gt=0)] = 9600
+    baud: Baud = 9600
 
 
 class _RefusedError(Exception):
@@ -103,7 +110,7 @@ class ItlaEmulator(Emulator):
             0x05: "01-JAN-2024",
             0x06: self.config.firmware or f"PV {self.config.msa}.0:FW 1.0.0",
         }
-        self.absent = (Register.FIRST_MHZ, Register.PRESENT_MHZ) if self.config.msa == "1.2" else ()
+        self.absent = _SINCE_MSA_1_3 if self.config.msa == "1.2" else ()
 
     def power_on(self) -> None:
         self.stored: dict[int, int] = dict.fromkeys(_WRITABLE, 0)
@@ -111,8 +118,8 @@ class ItlaEmulator(Emulator):
         self.stored |= {Register.FIRST_THZ: 193, Register.FIRST_TENTHS: 1000}
         self.cause, self.unread = 0, b""
         self.megahertz = self._selected()
-        self.twin.set("wavelength", LIGHT_SPEED / (self.megahertz * 1e6))
-        self.twin.set("power", watts(self.stored[Register.POWER] / 100))
+        self.wake_with("wavelength", LIGHT_SPEED / (self.megahertz * 1e6))
+        self.wake_with("power", watts(self.stored[Register.POWER] / 100))
 
     def take_request(self, received: bytearray) -> bytes | None:
         if len(received) < _FRAME:
@@ -165,13 +172,17 @@ class ItlaEmulator(Emulator):
 
     def _read_only(self) -> dict[int, int]:
         emitted = self.twin.path.source().power
+        present = (Register.PRESENT_THZ, Register.PRESENT_TENTHS, Register.PRESENT_MHZ)
+        lowest, highest = map(_split, _BAND)
         return {
             Register.FATAL: 0,
             Register.WARNING: 0,
             Register.MEASURED_POWER: round(dbm(emitted) * 100) if emitted else _DARK,
-            0x4F: _FINE_RANGE,
-            **dict(zip((0x40, 0x41, Register.PRESENT_MHZ), _split(self.megahertz), strict=True)),
-            **dict(enumerate((*_LEVELS, *_split(_BAND[0])[:2], *_split(_BAND[1])[:2]), 0x50)),
+            Register.FINE_RANGE: _FINE_RANGE,
+            Register.LOWEST_MHZ: lowest[2],
+            Register.HIGHEST_MHZ: highest[2],
+            **dict(zip(present, _split(self.megahertz), strict=True)),
+            **dict(enumerate((*_LEVELS, *lowest[:2], *highest[:2]), Register.LIMITS)),
         }
 
     def _write(self, register: int, data: int) -> int:

@@ -47,7 +47,7 @@ class KeysightLaserEmulator(ScpiEmulator):
 
     def preset(self) -> None:
         self.in_watts, self.free_tuning = False, not self.has_grid
-        self.twin.set("power", watts(max(self.levels[0], 0.0)))
+        self.wake_with("power", watts(max(self.levels[0], 0.0)))
 
     @command(":SLOT#:IDN?")
     def module(self, slot: int | None) -> str:

@@ -23,6 +23,7 @@ _MOST_POINTS = 1 << 20
 _DISTINCT_POINTS = 4096  # a longer log repeats these, to keep the rack responsive
 _FLOOR = 1e-23  # W; -200 dBm stands for any reading that is not positive
 _OVER_RANGE = float(np.finfo(np.float32).max)
+_AS_REPORTED = 1 - 2**-23  # a time read back in single precision must be long enough to wait
 _TRIGGERS = ("IGNore", "SMEasure", "CMEasure")
 
 
@@ -239,7 +240,8 @@ class KeysightN774xEmulator(ScpiEmulator):
             measured = path.collect()
             power = np.zeros((len(measured), self.port_count))
             power[:, : self.part.ports] = measured
-            shared = self._latest = _Acquisition(conditions, power, now + count * averaging)
+            done_at = now + count * averaging * _AS_REPORTED + self.part.latency
+            shared = self._latest = _Acquisition(conditions, power, done_at)
         shared.takers.add(port.index)
         return shared
 

@@ -62,11 +62,11 @@ class SynthesizerEmulator(ScpiEmulator):
 
     def power_on(self) -> None:
         super().power_on()
-        self.unit: str = "DBM" if self.keysight else "DBUV"  # as its last user left it
+        self.unit = "DBM" if self.keysight else "DBUV"  # as its last user left it
 
     def preset(self) -> None:
         self.unit, self.modulation, self.level = "DBM", True, self.levels[0]
-        self.twin.set("depth", self.part.depth(watts(self.level)))
+        self.wake_with("depth", self.part.depth(watts(self.level)))
 
     def reset(self) -> None:
         was_on = self.twin.get("output")
@@ -144,7 +144,7 @@ class SynthesizerEmulator(ScpiEmulator):
         if not self.keysight:
             return "SMB-B112" if self.config.top_frequency < 20e9 else "SMB-B120"
         band = _OPTIONS.get(self.config.top_frequency, "520")
-        return band + ",1E1" * self.config.step_attenuator
+        return f"{band},1E1" if self.config.step_attenuator else band
 
     @command(":DIAGnostic[:CPU]:INFOrmation:OPTions[:DETail]?")
     def option_details(self) -> str:

@@ -118,7 +118,7 @@ class ThorlabsPm100Emulator(ScpiEmulator):
             self.range = self._range_for(power)
         self.overloaded = power > self.range
         self.reading = math.inf if self.overloaded else power
-        self.busy_until = self.clock.now() + self.count * self.sample_time
+        self.busy_until = self.clock.now() + self.count * self.sample_time + self.part.latency
 
     @command(":FETCh?")
     def fetch(self) -> str:

@@ -8,7 +8,7 @@ from pydantic import Field
 from hil.profile import BLOCKED, Profile
 from hil.schema import Frequency, Section, quantity
 
-from .emulator import Config, Emulator, Session
+from .emulator import Baud, Config, Emulator, Session
 
 _OFF = 99.9  # dB
 _ENTRY = re.compile(r"(\d{1,4}),(\d{1,3}),(\d{1,2}(?:\.\d+)?)")
@@ -19,10 +19,11 @@ class WssConfig(Config):
     trailing_semicolon: bool = False
 
 
-class _Plan(Section):
+class _Setup(Section):
     first_channel: Annotated[float, quantity("192.5 THz", "100 THz", "750 THz")] = 191.35e12
     spacing: Frequency = 50e9
     channels: Annotated[int, Field(ge=1, le=9999)] = 96
+    baud: Baud = 115200
 
 
 class _RefusedError(Exception):
@@ -35,10 +36,10 @@ class WssEmulator(Emulator):
     config_type = WssConfig
     transport = "serial"
     terminator = b"\r\n"
-    baud = 115200
 
     def configure(self) -> None:
-        self.plan = self.driver_options(_Plan)
+        self.plan = self.driver_options(_Setup)
+        self.baud = self.plan.baud
 
     def power_on(self) -> None:
         self.active = dict.fromkeys(range(1, self.plan.channels + 1), (1, _OFF))

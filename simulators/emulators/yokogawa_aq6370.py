@@ -200,7 +200,8 @@ class YokogawaAq6370Emulator(ScpiEmulator):
     @command(":INITiate[:IMMediate]", "*TRG")
     def start_sweep(self) -> None:
         stalled = self.config.zeroing_stalls and self.auto_zero
-        self.busy_until = self.clock.now() + self.part.averaging * (2 if stalled else 1)
+        duration = self.part.averaging * (2 if stalled else 1) + self.part.latency
+        self.busy_until = self.clock.now() + duration
         wavelengths = np.linspace(self.start, self.stop, self.point_count())
         power = draw_trace(self.twin.path, wavelengths, self.resolution)
         self.sweep = _Trace(wavelengths, 10 * np.log10(np.maximum(power, _FLOOR) / 1e-3))
