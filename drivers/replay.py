@@ -1,6 +1,5 @@
 """The `replay` back-end: the real drivers on a recorded transcript, with no address opened."""
 
-import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -66,7 +65,8 @@ class Player(Clock):
         if (record.kind, record.failure) == ("close", "timeout") and kind != "close":
             raise TimeoutError("timed out")
         if record.kind != kind or (kind == "write" and record.data != data):
-            at = len(os.path.commonprefix([record.data, data]))
+            pairs = enumerate(zip(record.data, data, strict=False))
+            at = next((at for at, (a, b) in pairs if a != b), min(len(record.data), len(data)))
             self._differ(self._line(waiting[0]), link, _describe(record, at), _describe(got, at))
         waiting.popleft()
         return record

@@ -4,19 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hil.api import analyze, load, off, plan, resume, run
+    from hil.api import analyze, compare, load, off, plan, resume, run
     from hil.errors import HilError, InputError
+    from hil.experiments.health.api import calibrate, check
     from hil.profile import Profile
     from hil.runs import Result
+    from hil.session import Session, open
 
 __all__ = [
     "HilError",
     "InputError",
     "Profile",
     "Result",
+    "Session",
     "analyze",
+    "calibrate",
+    "check",
+    "compare",
     "load",
     "off",
+    "open",
     "plan",
     "resume",
     "run",
@@ -24,6 +31,8 @@ __all__ = [
 
 # Imported on first use, so that `hil --help` starts at once.
 _HOMES = {"HilError": "errors", "InputError": "errors", "Profile": "profile"}
+_HOMES |= {"Session": "session", "open": "session"}
+_HOMES |= dict.fromkeys(("calibrate", "check"), "experiments.health.api")
 
 
 def __getattr__(name: str) -> Any:

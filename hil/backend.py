@@ -43,6 +43,10 @@ class Backend(ABC):
         """Take the transcript to replay."""
         raise InputError("a transcript is only for --backend replay")
 
+    def record(self, transcript: Path) -> None:
+        """Once open, take the file for all its wire traffic, that so far included."""
+        raise InputError("only the hardware and emulated back-ends have traffic to record")
+
 
 class Exposure(NamedTuple):
     """Optical power at a part's input, in W."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from hil.backend import Backend
 from hil.bench import MANUAL, Bench, driver_class
 from hil.clock import Clock, WallClock
 from hil.errors import HilError, InputError, UnsafeError
@@ -14,6 +13,7 @@ from hil.manual import manual
 from hil.parts import Part
 from hil.roles import ROLES, Instrument
 from hil.safe_state import make_safe
+from hil.transcripts_recorder import RecordedBackend
 
 STOP_WAIT = 8.0  # wall seconds that `hil off` gives a run to end before it acts regardless
 
@@ -45,7 +45,7 @@ def wall_clock(bench: Bench) -> WallClock:
     return WallClock(bench.emulated.speed if bench.emulated else 1.0)
 
 
-class HardwareBackend(Backend):
+class HardwareBackend(RecordedBackend):
     name = "hardware"
     real = True
 
@@ -58,7 +58,7 @@ class HardwareBackend(Backend):
 
     @contextmanager
     def open(self) -> Iterator[dict[str, Instrument]]:
-        with self.leash:
+        with self.leash, self.recorded(self.instruments):
             yield self.instruments
 
     def watchers(self) -> list[Callable[[], None]]:
@@ -66,6 +66,7 @@ class HardwareBackend(Backend):
 
     def begin_run(self, folder: Path) -> None:
         self.leash.run = folder
+        super().begin_run(folder)
 
 
 class Switchboard:

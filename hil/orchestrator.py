@@ -52,12 +52,13 @@ def _next_stage(station: Station, stages: Iterator[Stage]) -> Stage | None:
 
     threading.Thread(target=think, daemon=True).start()
     give_up = time.monotonic() + THINKING_TIME
-    while not wait([outcome], timeout=0.05).done:
+    while time.monotonic() < give_up:
+        # At least one tick, in which a replay makes the checks that a slower recording made.
         with suppress(LinkError):  # the stage will meet it again, and can recover
             station.clock.tick()
-        if time.monotonic() > give_up:
-            raise HilError(f"the experiment built no stage in {THINKING_TIME:g} s")
-    return outcome.result()
+        if wait([outcome], timeout=0.05).done:
+            return outcome.result()
+    raise HilError(f"the experiment built no stage in {THINKING_TIME:g} s")
 
 
 class _Probe:
@@ -263,7 +264,8 @@ class _StageRun:
             for attempt in range(recovery.retries + 1):
                 try:
                     if name != "amplifier":
-                        station.clock.tick()  # the seed went unwatched while the call failed
+                        with suppress(LinkError, LightLostError):
+                            station.clock.tick()  # the seed went unwatched while the call failed
                     kept = station.reconnect(name)
                     return
                 except LinkError as error:
@@ -272,7 +274,7 @@ class _StageRun:
                     if attempt == 0:
                         station.make_safe(besides=name)
                         station.notify(f"{error}; waiting for it with the other sources off")
-                    with suppress(LinkError):
+                    with suppress(LinkError, LightLostError):
                         station.clock.sleep(recovery.pause * 2**attempt)
         finally:
             if not kept:

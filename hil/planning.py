@@ -7,13 +7,15 @@ import numpy as np
 
 from hil.backend import Exposure, Twin
 from hil.bench import Bench
+from hil.documents import Document
 from hil.errors import LightLostError, LimitError
-from hil.job import Job
+from hil.job import Job, change_bench, choose_backend
 from hil.light import SEED_CHECKS
 from hil.limits import Limits
 from hil.parts import Fiber
 from hil.parts import Limits as Ratings
-from hil.steps import Key
+from hil.station import Station
+from hil.steps import Changes, Key
 from hil.store import Store
 from hil.units import decibels, format_quantity
 
@@ -48,12 +50,7 @@ def plan(job: Job) -> Plan:
     def note(error: LimitError) -> None:
         breaches.setdefault(error.key, error)
 
-    # The twin must reach the end, so what would stop it is judged afterwards.
-    changes: dict[str, object] = {"bench.noise": False}
-    for name, key in (("detector", "range"), ("amplifier", "limits.min_input")):
-        if name in bench.instruments:
-            changes[f"bench.instruments.{name}.{key}"] = None
-    dry = job.with_values(changes)
+    dry = job.with_values(_forgiving(bench))
     twin = dry.backend("sim")
     assert isinstance(twin, Twin)
     twin.begin_survey()
@@ -64,13 +61,39 @@ def plan(job: Job) -> Plan:
         result.problems.append(f"on the twin, {error}")
     result.duration_s = twin.clock.now()
     result.problems[:0] = [str(job.locate(error)) for error in breaches.values()]
-    exposure = twin.exposure()
+    _judge_exposure(result, bench, twin.exposure())
+    return result
+
+
+def survey(bench_file: Document, limits: Limits, *changes: Changes) -> list[str]:
+    """The problems of making these changes, one after another, from a dark bench."""
+    bench, result = limits.bench, Plan()
+    twin = choose_backend("sim", change_bench(bench_file, _forgiving(bench)).validate(Bench), 0)
+    assert isinstance(twin, Twin)
+    twin.begin_survey()
+    with Station.open(twin, limits, lambda notice: None) as station:
+        for settings in changes:
+            station.apply(settings)
+            station.controls.settle()
+    _judge_exposure(result, bench, twin.exposure())
+    return result.problems
+
+
+def _forgiving(bench: Bench) -> dict[str, object]:
+    """The twin must reach the end, so what would stop it is judged afterwards."""
+    changes: dict[str, object] = {"bench.noise": False}
+    for name, key in (("detector", "range"), ("amplifier", "limits.min_input")):
+        if name in bench.instruments:
+            changes[f"bench.instruments.{name}.{key}"] = None
+    return changes
+
+
+def _judge_exposure(result: Plan, bench: Bench, exposure: dict[str, Exposure]) -> None:
     _judge_ratings(result, bench, exposure)
     if "amplifier" in exposure:
         _judge_seed(result, bench, exposure["amplifier"])
     if "fiber" in exposure:
         _judge_brillouin(result, bench, exposure["fiber"])
-    return result
 
 
 def brillouin_threshold(fiber: Fiber) -> float:

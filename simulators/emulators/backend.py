@@ -9,11 +9,12 @@ from hil.bench import MANUAL, Bench, driver_class
 from hil.clock import VirtualClock, WallClock
 from hil.errors import InputError
 from hil.roles import ROLES, Instrument
+from hil.transcripts_recorder import RecordedBackend
 
 from .rack import Rack
 
 
-class EmulatedBackend(Emulation):
+class EmulatedBackend(RecordedBackend, Emulation):
     """A part with no emulator, such as one set by hand, is played by its simulated twin."""
 
     name = "emulated"
@@ -39,7 +40,8 @@ class EmulatedBackend(Emulation):
                 driver = driver_class(part)
                 assert driver
                 instruments[name] = driver(name, part, self.clock)
-            yield instruments
+            with self.recorded(instruments):
+                yield instruments
 
     def begin_block(self, key: int) -> None:
         with self.rack.lock:
