@@ -27,6 +27,7 @@ class Amonics(Driver, Amplifier):
     address_example = "COM3"
     terminator = b"\r\n"
     options_type = Options
+    pause = _PAUSE
 
     def identify(self) -> Identity:
         self.link.seek(_NAMES, "A[CP]C")

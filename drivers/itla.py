@@ -23,6 +23,7 @@ class Options(Section):
 
 class Itla(ItlaRegisters, Laser):
     expected = "ITLA laser"
+    blocking = True
     address_example = "COM3"
     options_type = Options
     _half_tuned = False  # a fault may have left the registers with parts of two frequencies

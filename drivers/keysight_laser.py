@@ -21,6 +21,7 @@ class Options(Section):
 
 class KeysightLaser(Scpi, Laser):
     expected = "Keysight N777xC, N771xA or 816x laser"
+    blocking = True
     models = r"N777\dC|N771[14]A|(HP)?816[346][AB]"
     options_type = Options
     harmless_errors = (-420, -231, -261)

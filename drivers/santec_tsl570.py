@@ -14,6 +14,7 @@ _IN_DBM = (":POW:UNIT", "0")
 
 class SantecTsl570(Scpi, Laser):
     expected = "Santec TSL-570"
+    blocking = True
     models = "TSL-570"
     address_example = "TCPIP::<host>::5000::SOCKET"
     terminator = b"\r"

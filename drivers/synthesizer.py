@@ -15,6 +15,7 @@ _UNLOCKED = 1 << 5
 
 class Synthesizer(Scpi, PhaseModulator):
     expected = "E8257D, N5183B or SMB100A synthesizer"
+    blocking = True
     models = "E8257D|N5183B|SMB100A"
     commands: ClassVar[Mapping[str, Number | Switch]] = {
         "frequency": Number(":FREQ", SI, 0.5, "{:.3f}", slow=True),

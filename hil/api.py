@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hil import planning, runs
+from hil import comparison, planning, runs
 from hil.bench import Bench
 from hil.catalog import PathLike
 from hil.hardware import switch_off
@@ -61,6 +61,11 @@ def off(bench: PathLike, *, set: Overrides | None = None) -> list[str]:
 def analyze(run: PathLike, *, set: Overrides | None = None) -> Result:
     """Score a run's stored readings again, with no light. The run is not changed."""
     return runs.analyze(Path(run), set or {})
+
+
+def compare(run: PathLike, other: PathLike | None = None) -> comparison.Comparison:
+    """Set a run against its simulated twin, or another run."""
+    return comparison.compare(Path(run), Path(other) if other else None)
 
 
 def load(run: PathLike) -> "xarray.Dataset":

@@ -32,6 +32,7 @@ PLACES = {
     "selector": ("filter",),
     "detector": ("photodiode", "analyser"),
 }
+CALIBRATION_FORMAT = 1
 MANUAL = "manual"
 BY_HAND = ("laser", "modulator", "spool", "attenuator")  # the rest change too often, or too fast
 _ON_THIS_COMPUTER = re.compile(r"(TCPIP0?::|\w+://)127\.0\.0\.1:.*|/dev/(pts/|ttys)\d+")
@@ -50,7 +51,6 @@ def _load_driver(name: str) -> type[Instrument]:
 
 
 def _parse_part(place: str, entry: Any) -> Part:
-    entry = {} if entry is None else entry
     if not isinstance(entry, dict):
         raise MisplacedError((place,), "expected 'key: value' entries here")
     driver = None
@@ -85,7 +85,8 @@ def _parse_instruments(entries: Any) -> dict[str, Part]:
     for place in entries:
         if place not in PLACES:
             raise MisplacedError((place,), f"unknown instrument; {suggest(place, PLACES)}")
-    return {place: _parse_part(place, entries[place]) for place in PLACES if place in entries}
+    present = [place for place in PLACES if entries.get(place) is not None]
+    return {place: _parse_part(place, entries[place]) for place in present}
 
 
 class Recovery(Section):
@@ -99,6 +100,14 @@ class Emulated(Section):
     speed: Annotated[float, Field(gt=0, le=10_000)] = 1.0
 
 
+class Calibrated(Section):
+    """Says that the filters' figures are measured, so that runs may compensate for them."""
+
+    format: Annotated[int, Field(ge=1, le=CALIBRATION_FORMAT)]
+    date: str
+    source: str
+
+
 class Bench(Section):
     description: str = ""
     instruments: Annotated[Mapping[str, Any], PlainValidator(_parse_instruments)]
@@ -107,6 +116,7 @@ class Bench(Section):
     noise: bool = True
     recovery: Recovery = Recovery()
     on_failure: tuple[str, ...] = ()
+    calibrated: Calibrated | None = None
     emulated: Emulated | None = None
     _written: dict[str, Any] = PrivateAttr()
 

@@ -53,12 +53,14 @@ class Controls:
         instrument = self.instruments[name]
         values.pop(key, None)
         self.reported.pop(key, None)
+        settle = instrument.part.settle
+        if settle and instrument.blocking:  # its wait counts towards the settling
+            self._ready, settle = max(self._ready, self.clock.now() + settle), 0.0
         try:
             instrument.set(setting, value)
         except Exception as error:
             raise blame(name, error)  # noqa: B904
         values[key] = value
-        settle = instrument.part.settle
         if settle:
             self._ready = max(self._ready, self.clock.now() + settle)
 

@@ -1,6 +1,7 @@
 """YAML files that remember where each value came from, so that an error can say where to look."""
 
 import copy
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -108,6 +109,15 @@ class Document:
             raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
+def require_replaceable(path: Path, header: str) -> None:
+    """Refuse to write over any file but an earlier one with the same header."""
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written; name a file in a folder that exists")
+    content = path.read_bytes() if path.exists() else b""
+    if content and not content.startswith(header.strip().encode()):
+        raise InputError(f"{path} exists and is not from this command; name another file")
+
+
 def _merge(base: Any, top: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(top, dict)):
         return top
@@ -135,7 +145,7 @@ def explain(error: ValidationError) -> Iterator[tuple[KeyPath, str]]:
 class _PlainDumper(yaml.SafeDumper):
     """Writes `1.0` and `false` without quotes, as they were read."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [entry for entry in entries if entry[0].endswith(":null")]
         for first, entries in yaml.SafeDumper.yaml_implicit_resolvers.items()
     }

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from hil.backend import Emulation
 from hil.bench import Bench
-from hil.documents import Document
-from hil.errors import InputError
+from hil.documents import Document, require_replaceable
 from hil.interrupts import Interrupted, deferred_signals
 from hil.job import Overrides, change_bench, choose_backend
 
@@ -19,9 +18,11 @@ def serve(
     bench_file: Document, file: Path, secrets: Overrides, seed: int, tell: Callable[[str], None]
 ) -> None:
     """Serve until a signal comes. `secrets` change the emulated bench but stay out of `file`."""
-    _require_replaceable(file)
+    require_replaceable(file, HEADER)
+    file.unlink(missing_ok=True)  # so that whoever waits for it does not take the old addresses
     blank = {
-        f"instruments.{name}.address": None for name in bench_file.data.get("instruments") or ()
+        f"instruments.{name}.address": None
+        for name in bench_file.with_values({"emulated": None}).validate(Bench).instruments
     }
     bench_file = bench_file.with_values(blank)
     if bench_file.data.get("emulated") is None:
@@ -36,11 +37,3 @@ def serve(
         while True:
             stop_if_asked()
             time.sleep(0.05)
-
-
-def _require_replaceable(file: Path) -> None:
-    with suppress(OSError):
-        content = file.read_bytes()
-        if content and not content.startswith(HEADER.strip().encode()):
-            raise InputError(f"{file} exists and is not from `hil emulate`; name another file")
-        file.unlink()  # so that whoever waits for it does not take the old addresses

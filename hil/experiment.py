@@ -2,16 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 from pydantic import Field
 
+from hil.backend import Backend
+from hil.errors import NotMeasuredError
+from hil.limits import Limits
+from hil.plotting import Plot
+from hil.records import Memory, Records
 from hil.schema import Section
 from hil.steps import Key, Stage
-from hil.store import Store
 
 if TYPE_CHECKING:
+    import xarray
+
     from hil.job import Job
 
 Arrays = dict[str, NDArray[Any]]
@@ -37,7 +44,8 @@ class Variable(NamedTuple):
 
 class Analysis(NamedTuple):
     metrics: Metrics
-    arrays: Arrays  # stored with a finished run, beside its inputs
+    arrays: Arrays = {}  # stored with a finished run, beside its inputs
+    details: dict[str, Any] = {}  # stored too, and added to the JSON output
 
 
 class Experiment(ABC):
@@ -46,6 +54,15 @@ class Experiment(ABC):
     origins: ClassVar[Mapping[Key, str]] = {}
     # Keys, and sections of keys, that `hil analyze` may change because no reading depends on them.
     analysis_keys: ClassVar[tuple[str, ...]] = ()
+    # The variable that `hil compare` looks at.
+    compared: str | None = None
+    # For sweeps: the keys that `read_inputs` depends on (None for any); the variables to stack
+    # along the axes; whether the steps are the same at any fibre length, so that one simulated
+    # pass can serve all lengths; and the metric that ranks the points, with +1 if more is better.
+    input_keys: ClassVar[tuple[str, ...] | None] = None
+    swept_variables: ClassVar[tuple[str, ...]] = ()
+    tappable: ClassVar[bool] = False
+    ranking: ClassVar[tuple[str, int] | None] = None
 
     def __init__(self, job: "Job", inputs: Arrays | None = None) -> None:
         self.job = job
@@ -58,20 +75,38 @@ class Experiment(ABC):
         return {}
 
     @abstractmethod
-    def stages(self, store: Store) -> Iterator[Stage]:
+    def stages(self, store: Records) -> Iterator[Stage]:
         """Yield each stage. `store` holds the readings of those yielded before."""
 
+    def preflight(self, backend: Backend) -> None:
+        """Refuse what can be seen to be impossible before there are any readings."""
+        limits = Limits(self.bench)
+        limits.check_changes(self.bench.presets())
+        with suppress(NotMeasuredError):
+            for stage in self.stages(Memory()):
+                limits.check_changes(stage.setup)
+                for step in (*stage.reference, *(stage.block(0) if stage.count else ())):
+                    limits.check_changes(step.changes)
+
     @abstractmethod
-    def variables(self, store: Store) -> dict[str, Variable]:
+    def variables(self, store: Records) -> dict[str, Variable]:
         """The readings, labelled. It must cope with a run that is not complete."""
 
     @abstractmethod
-    def analyze(self, store: Store) -> Analysis: ...
+    def analyze(self, store: Records) -> Analysis: ...
 
-    def signal(self, store: Store) -> NDArray[Any] | None:
+    def signal(self, store: Records) -> NDArray[Any] | None:
         """The optical powers that the result rests on, for a plan to set against the noise."""
         return None
 
-    def summary(self, metrics: Metrics) -> list[str]:
+    def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
+        """Figures for a report, from what `hil.load` gives of a run that may be unfinished."""
+        return iter(())
+
+    def sweep_plots(self, data: "xarray.Dataset", axes: list[str]) -> Iterator[Plot]:
+        """Figures of the `swept_variables`, which have the dimensions `axes` ahead of their own."""
+        return iter(())
+
+    def summary(self, analysis: Analysis) -> list[str]:
         """Lines of text that present the metrics."""
-        return [f"{name}: {value:.6g}" for name, value in metrics.items()]
+        return [f"{name}: {value:.6g}" for name, value in analysis.metrics.items()]

@@ -1,7 +1,7 @@
 """A protocol joined to its bench, checked and ready for any back-end."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -17,11 +17,14 @@ from hil.errors import InputError, LimitError
 from hil.experiment import Arrays, Experiment
 from hil.limits import Limits
 from hil.orchestrator import measure
+from hil.records import Memory
 from hil.station import Station
+from hil.steps import Stage
 from hil.store import Store
 
 Overrides = Mapping[str, object]
 _BENCH_PREFIX = "bench."
+NOT_STORED = "0000"  # stands for a password in a stored run, which may be published
 
 
 class Folders(NamedTuple):
@@ -128,6 +131,17 @@ class Job:
         )
 
     @classmethod
+    def for_bench(
+        cls, experiment: str, bench: PathLike, overrides: Overrides | None, seed: int | None = None
+    ) -> "Job":
+        """An experiment on the bench itself, whose protocol is all defaults."""
+        for_protocol, for_bench = split_overrides(overrides or {})
+        data = {"experiment": experiment, "bench": Path(bench).as_posix(), "seed": seed or 0}
+        return cls(
+            Document(experiment, data).with_values(for_protocol), read_bench(bench, for_bench)
+        )
+
+    @classmethod
     def stored(cls, store: Store, drivers: bool = False) -> "Job":
         """The job that made a run, with the inputs it had then.
 
@@ -153,9 +167,9 @@ class Job:
         origins = self.protocol_file.origins
         return {
             "experiment": self.protocol.experiment,
-            "protocol": self.protocol_file.data,
+            "protocol": _without_passwords(self.protocol_file.data),
             "protocol_name": self.protocol_file.name,
-            "bench": self.bench_file.data,
+            "bench": _without_passwords(self.bench_file.data),
             "bench_name": self.bench_file.name,
             "roles": {name: part.role for name, part in self.bench.instruments.items()},
             "options": [item for item in origins.items() if self.protocol_file.is_option(item[0])],
@@ -178,14 +192,33 @@ class Job:
             self.experiment.inputs,
         )
 
+    def twin(self) -> "Job":
+        """This job with no chance in it, and nothing that would stop its simulation halfway."""
+        calm: dict[str, Overrides] = {
+            "laser": {"snr": None},
+            "amplifier": {"jitter": "0 %", "limits.min_input": None},
+            "detector": {"range": None, "noise": "0 W", "drift": "0 %/h", "wander": "0 %"},
+        }
+        return self.with_values(
+            {
+                f"bench.instruments.{name}.{key}": value
+                for name in calm.keys() & self.bench.instruments.keys()
+                for key, value in calm[name].items()
+            }
+        )
+
     def with_addresses_of(self, other: Document) -> "Job":
-        """The same job, with the instruments wherever the bench `other` has them."""
+        """The same job, with the instruments wherever the bench `other` has them.
+
+        Their passwords come along, since a run does not store them.
+        """
         bench = other.validate(Bench)
         changes: dict[str, object] = {"bench.emulated": other.data.get("emulated")}
         for name in self.bench.instruments.keys() & bench.instruments.keys():
-            changes[f"bench.instruments.{name}.address"] = json.dumps(
-                bench.instruments[name].address
-            )
+            part, at = bench.instruments[name], f"bench.instruments.{name}."
+            changes[at + "address"] = json.dumps(part.address)
+            if "password" in part.options:
+                changes[at + "options.password"] = json.dumps(part.options["password"])
         return self.with_values(changes)
 
     @contextmanager
@@ -202,18 +235,26 @@ class Job:
             return LimitError(f"{self.bench_file.name}: {error}")
         return LimitError(self.protocol_file.describe(tuple(key.split(".")), str(error)))
 
-    @contextmanager
-    def simulated(
-        self, backend: Backend | None = None, limits: Limits | None = None
-    ) -> Iterator[Store]:
-        """Run on the simulated twin, and provide the readings in memory."""
-        backend = backend or self.backend("sim")
-        with Store.create(None, {}, {}) as store:
-            with Station.open(
-                backend, limits or Limits(self.bench), lambda notice: None
-            ) as station:
-                measure(station, self.experiment.stages(store), store)
-            yield store
+    def simulate(
+        self,
+        backend: Backend | None = None,
+        limits: Limits | None = None,
+        stages: Iterable[Stage] | None = None,
+    ) -> Memory:
+        """Run on the simulated twin, and return the readings."""
+        records, backend = Memory(), backend or self.backend("sim")
+        with Station.open(backend, limits or Limits(self.bench), lambda notice: None) as station:
+            measure(station, stages or self.experiment.stages(records), records)
+        return records
+
+
+def _without_passwords(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: NOT_STORED if key == "password" and value else _without_passwords(value)
+        for key, value in data.items()
+    }
 
 
 def _experiment_type(document: Document) -> type[Experiment]:

@@ -2,8 +2,8 @@
 
 import math
 
-from hil.controls import Controls, ask
-from hil.errors import LightLostError, LimitError
+from hil.controls import Controls, ask, blame
+from hil.errors import LightLostError, LimitError, LinkError
 from hil.profile import Profile
 from hil.roles import Amplifier
 from hil.steps import Changes
@@ -88,10 +88,13 @@ class LightSequence:
             with clock.watched_by():  # the driver's own waits tick too
                 try:
                     self._require_seed()
-                except LightLostError:
+                except LightLostError as error:
                     self.stop_pump()
-                    self.controls.changed("laser")  # a dropped link is a fault that can be cured
-                    raise
+                    if self.controls.changed("laser") or MASK not in values:
+                        raise
+                    # The laser is as it was, so the encoder may have rebooted. If loading it
+                    # again brings no seed back, the amplifier stays off and the run ends.
+                    raise blame("encoder", LinkError(str(error))) from None
             self._schedule_seed_check()
 
     def _schedule_seed_check(self) -> None:

@@ -1,7 +1,7 @@
 """Whether a value may be sent: the role's type, the model's range and the bench's limits."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -14,6 +14,7 @@ from hil.schema import suggest
 from hil.steps import Changes, Key, Stage
 from hil.units import format_quantity
 
+UNBOUNDED = 1e300  # finite, so that infinity is refused
 _ROUNDING = 1e-9  # a value written as the limit itself must pass, in whichever unit
 _REMEMBERED_PROFILES = 256
 
@@ -45,6 +46,18 @@ class Limits:
             raise self._unknown(key) from None
         if reason is not None:
             self.on_breach(LimitError(f"the {key[0]}'s {key[1]} {reason}", key))
+
+    def allows(self, key: Key, value: Any) -> bool:
+        return self._rules[key](value) is None
+
+    def if_allowed(self, stage: Stage, reasons: dict[str, str]) -> Iterator[Stage]:
+        """The stage, unless these instruments cannot do it; then `reasons` learns why."""
+        try:
+            self.check_stage(stage)
+        except LimitError as error:
+            reasons[stage.name] = str(error)
+        else:
+            yield stage
 
     def check_changes(self, changes: Changes) -> None:
         for key, value in changes.items():
@@ -87,7 +100,8 @@ class Limits:
     def _number_rule(self, name: str, setting: str, model: Instrument | None) -> Rule:
         part = self.bench.instruments[name]
         unit = ROLES[part.role].settings[setting].unit
-        low, high = (model.ranges() if model else {}).get(setting, (0.0, 1e300))
+        low, high = (model.ranges() if model else {}).get(setting, (0.0, UNBOUNDED))
+        high = min(high, UNBOUNDED)
         whose = f"the range of the {part.driver or name}"
         ceiling, ceiling_key = part.ceilings().get(setting, (None, ""))
         whose_high = whose

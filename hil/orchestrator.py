@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from hil.controls import ask, blame
 from hil.errors import HilError, InstrumentError, LightLostError, LinkError, NotMeasuredError
 from hil.readings import Readings
+from hil.records import Records
 from hil.roles import Detector
 from hil.station import Station
 from hil.steps import Block, Stage
-from hil.store import Store
 
 COMMIT_INTERVAL = 0.25  # wall seconds
 AUDIT_INTERVAL = 1.0  # bench seconds, at most a block more
@@ -29,7 +29,7 @@ Progress = Callable[[Stage, int, Readings | None], None]  # blocks done, and the
 
 
 def measure(
-    station: Station, stages: Iterable[Stage], store: Store, progress: Progress | None = None
+    station: Station, stages: Iterable[Stage], store: Records, progress: Progress | None = None
 ) -> None:
     """Measure every block that `store` does not hold yet."""
     station.clock.restart_at(max(store.last_time(), station.clock.now()))
@@ -78,7 +78,7 @@ class _Probe:
 
 class _StageRun:
     def __init__(
-        self, station: Station, stage: Stage, store: Store, progress: Progress | None
+        self, station: Station, stage: Stage, store: Records, progress: Progress | None
     ) -> None:
         self.station, self.stage, self.store, self.progress = station, stage, store, progress
         self.detector: Detector | _Probe

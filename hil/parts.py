@@ -95,6 +95,7 @@ class ModulatorPart(Part):
     limits: ModulatorLimits = ModulatorLimits()
     v_pi: Annotated[float, quantity("4 V", "1 mV", "1 kV")] | None = None
     rf_gain: Gain = 0.0
+    efficiency: Annotated[float, quantity("95 %", "1 %", "1000 %")] = 1.0  # true depth over set
     loss: Loss = 0.0
 
     def rf_power(self, depth: float) -> float:
@@ -123,6 +124,8 @@ class FilterPart(Part):
     offset: FrequencyOffset = 0.0  # true frequency minus the filter's own axis
     max_attenuation: Loss | None = None  # anything deeper is blocked
     extinction: Loss | None = None
+    attenuation_error: Loss = 0.0  # rms
+    stuck_port: Ports | None = None  # it passes nothing
 
 
 class AmplifierLimits(SourceLimits):
@@ -178,6 +181,7 @@ class AnalyserPart(FilterPart, PhotodiodePart):
     ratings = ("input_power",)
 
     ports: Ports = 128
+    resolution: Frequency = 2.5e9  # it blurs the power, where a filter blurs the field
 
     @property
     def longest_call(self) -> float:
@@ -204,6 +208,7 @@ class Fiber(Section):
     gamma: Nonlinearity
     beta3: Annotated[float, quantity("0.13 ps^3/km", "-1e3 ps^3/km", "1e3 ps^3/km")] = 0.0
     loss: Annotated[float, quantity("0.2 dB/km", "0 dB/km", "100 dB/m")] = 0.0
+    coupling_loss: Loss = 0.0
     brillouin_threshold: Power | None = None
     limits: Limits = Limits()
     tolerance: Annotated[float, Field(ge=1e-10, le=1e-2)] = 1e-7

@@ -14,9 +14,9 @@ from hil.light import SEED_CHECKS
 from hil.limits import Limits
 from hil.parts import Fiber
 from hil.parts import Limits as Ratings
+from hil.records import Records
 from hil.station import Station
 from hil.steps import Changes, Key
-from hil.store import Store
 from hil.units import decibels, format_quantity
 
 # Standard single-mode fibre, for a line much narrower than the Brillouin gain.
@@ -55,8 +55,8 @@ def plan(job: Job) -> Plan:
     assert isinstance(twin, Twin)
     twin.begin_survey()
     try:
-        with job.blaming_the_protocol(), dry.simulated(twin, Limits(bench, note)) as store:
-            _judge_readings(result, bench, dry, store)
+        with job.blaming_the_protocol():
+            _judge_readings(result, bench, dry, dry.simulate(twin, Limits(bench, note)))
     except LightLostError as error:
         result.problems.append(f"on the twin, {error}")
     result.duration_s = twin.clock.now()
@@ -175,12 +175,13 @@ def _judge_brillouin(result: Plan, bench: Bench, exposure: Exposure) -> None:
         )
 
 
-def _judge_readings(result: Plan, bench: Bench, dry: Job, store: Store) -> None:
+def _judge_readings(result: Plan, bench: Bench, dry: Job, store: Records) -> None:
     detector = bench.instruments.get("detector")
     if detector is None:
         return
     if detector.range is not None:
-        values = np.concatenate([store.readings(name).values for name in store.stage_names()])
+        stages = (stage for stage in dry.experiment.stages(store) if stage.detector == "detector")
+        values = np.concatenate([store.readings(stage.name).values.ravel() for stage in stages])
         if over := np.count_nonzero(values > detector.range):
             result.problems.append(
                 f"detector: {over} readings would be over its range of {_watts(detector.range)};"

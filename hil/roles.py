@@ -21,6 +21,8 @@ EMULATED_SERIAL = "EMU"  # how every emulator's serial number starts
 class Setting(NamedTuple):
     kind: type
     unit: str = ""
+    resolution: float = 0.03  # relative; a read-back must agree this well
+    impossible: float | None = None  # harmless in the dark, and beyond any real instrument
 
 
 class Identity(NamedTuple):
@@ -46,6 +48,8 @@ class Instrument(ABC):
     safe_state: ClassVar[Mapping[str, object]] = {}
     options_type: ClassVar[type[Section]] = Section  # the schema of the bench file's `options`
     needs_address: ClassVar[bool] = True
+    blocking = False  # whether `set` itself waits until the instrument says that it is done
+    pause = 0.0  # seconds that the driver spends on each setting besides, for plans
 
     def __init__(self, name: str, part: Any, clock: Clock) -> None:
         self.name = name
@@ -82,7 +86,7 @@ class Laser(Instrument):
     role = "laser"
     part_type = parts.LaserPart
     settings: ClassVar[Mapping[str, Setting]] = {
-        "wavelength": Setting(float, "m"),
+        "wavelength": Setting(float, "m", 1e-5, 1e-4),
         "power": Setting(float, "W"),
         "emission": Setting(bool),
     }
@@ -93,7 +97,7 @@ class PhaseModulator(Instrument):
     role = "modulator"
     part_type = parts.ModulatorPart
     settings: ClassVar[Mapping[str, Setting]] = {
-        "frequency": Setting(float, "Hz"),
+        "frequency": Setting(float, "Hz", 1e-6, 1e13),
         "depth": Setting(float, "rad"),
         "output": Setting(bool),
     }
@@ -148,8 +152,8 @@ class Photodiode(Detector):
     role = "photodiode"
     part_type: ClassVar[type[parts.Part]] = parts.PhotodiodePart
     settings: ClassVar[Mapping[str, Setting]] = {
-        "wavelength": Setting(float, "m"),
-        "averaging": Setting(float, "s"),
+        "wavelength": Setting(float, "m", 1e-3, 1e-4),
+        "averaging": Setting(float, "s", 0.25),
     }
 
 

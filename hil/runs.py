@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hil import firmware
 from hil.backend import Backend
 from hil.catalog import PathLike
-from hil.errors import HilError, InputError, LimitError, NotMeasuredError
-from hil.experiment import Metrics
+from hil.errors import HilError, InputError, LimitError
+from hil.experiment import Analysis, Metrics
 from hil.guard.on_failure import report_failure
 from hil.interrupts import deferred_signals, immediate_signals
 from hil.job import Job, Overrides, read_bench
@@ -44,6 +45,12 @@ class Result:
     summary: list[str] = field(default_factory=list, repr=False)
     emulators: bool = False  # whether the hardware's addresses were emulators'
     error: BaseException | None = None
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def as_json(self) -> dict[str, Any]:
+        ending = {"backend": self.backend, "status": self.status, "metrics": self.metrics}
+        flag = {"emulators": True} if self.emulators else {}
+        return {"run": self.run and str(self.run), **ending, **flag, **self.details}
 
     def __fspath__(self) -> str:
         return str(self.run)
@@ -57,10 +64,17 @@ class Audience:
     progress: Progress | None = None
 
 
-def start(job: Job, backend: Backend, out: Path | None, audience: Audience) -> Result:
+def describe_backend(backend: str, emulators: bool) -> str:
+    return f"the {backend} back-end" + (", at the addresses of emulators" if emulators else "")
+
+
+def start(
+    job: Job, backend: Backend, out: Path | None, audience: Audience, keep: bool = True
+) -> Result:
+    """Without `keep`, nothing is written."""
     if out is not None:
         require_vacant(out)
-    return _Session(job, backend, audience, out=out).carry_out()
+    return _Session(job, backend, audience, out=out, keep=keep).carry_out()
 
 
 def resume(folder: Path, audience: Audience, bench: PathLike | None = None) -> Result:
@@ -68,10 +82,16 @@ def resume(folder: Path, audience: Audience, bench: PathLike | None = None) -> R
     with Store.open(folder, write=True) as store:
         facts = store.facts()
         if facts["status"] == "finished":
-            return _result(store, Job.stored(store), facts["metrics"])
+            return _result(
+                store, Job.stored(store), Analysis(facts["metrics"], {}, facts["details"])
+            )
         job = Job.stored(store, drivers=True)
         if bench is not None:
             job = job.with_addresses_of(read_bench(bench, {}))
+        elif facts["backend"] == "hardware":
+            for name, part in job.bench.instruments.items():
+                if part.options.get("password"):
+                    raise InputError(f"the {name}'s password is not stored; give --bench FILE")
         _require_same_inputs(job)
         return _Session(job, job.backend(facts["backend"]), audience, store=store).carry_out()
 
@@ -89,14 +109,20 @@ def analyze(folder: Path, overrides: Overrides) -> Result:
                 )
         job = job.with_values(overrides)
         with store.transaction():
-            return _result(store, job, job.experiment.analyze(store).metrics)
+            return _result(store, job, job.experiment.analyze(store))
 
 
-def _result(store: Store, job: Job, metrics: Metrics) -> Result:
-    assert store.folder
-    facts, summary = store.facts(), job.experiment.summary(metrics)
-    folder = store.folder.resolve()
-    return Result(folder, facts["backend"], store.status(), metrics, summary, facts["emulators"])
+def _result(store: Store, job: Job, analysis: Analysis) -> Result:
+    facts = store.facts()
+    return Result(
+        store.folder and store.folder.resolve(),
+        facts["backend"],
+        store.status(),
+        analysis.metrics,
+        job.experiment.summary(analysis),
+        facts["emulators"],
+        details=analysis.details,
+    )
 
 
 class _Session:
@@ -109,9 +135,10 @@ class _Session:
         audience: Audience,
         out: Path | None = None,
         store: Store | None = None,
+        keep: bool = True,
     ) -> None:
         self.job, self.backend, self.audience = job, backend, audience
-        self.out, self.store = out, store
+        self.out, self.store, self.keep = out, store, keep
         self.began = False
         self.emulators = backend.real and job.bench.emulated is not None
         self.early_notices: list[str] = []
@@ -138,14 +165,8 @@ class _Session:
                 self._notify(f"warning: {warning}")
             self._notify(f"planned: {format_duration(expected.duration_s)} for the whole run")
             return
-        limits = Limits(job.bench)
-        with Store.create(None, {}, {}) as nothing, job.blaming_the_protocol():
-            limits.check_changes(job.bench.presets())
-            with suppress(NotMeasuredError):
-                for stage in job.experiment.stages(nothing):
-                    limits.check_changes(stage.setup)
-                    for step in (*stage.reference, *(stage.block(0) if stage.count else ())):
-                        limits.check_changes(step.changes)
+        with job.blaming_the_protocol():
+            job.experiment.preflight(self.backend)
 
     def _measure_and_analyze(self, stack: ExitStack, stop_if_asked: Callable[[], None]) -> Result:
         job, experiment = self.job, self.job.experiment
@@ -158,11 +179,12 @@ class _Session:
             measure(station, experiment.stages(store), store, self.audience.progress)
         stop_if_asked()
         with immediate_signals():
-            metrics, arrays = experiment.analyze(store)
+            analysis = experiment.analyze(store)
         with store.transaction():
-            store.put_arrays(arrays)
-            self._end(store, "finished", metrics=metrics)
-        return _result(store, job, metrics)
+            store.put_arrays(analysis.arrays)
+            self._end(store, "finished", metrics=analysis.metrics)
+            store.put_facts({"details": analysis.details})
+        return _result(store, job, analysis)
 
     def _begin(self, stack: ExitStack, identities: dict[str, Identity]) -> Store:
         found = {name: identity._asdict() for name, identity in identities.items()}
@@ -176,15 +198,19 @@ class _Session:
                 "instruments": found,
                 "versions": _versions(),
             }
-            folder, inputs = self.out or _new_folder(self.job), self.job.experiment.inputs
-            self.store = stack.enter_context(Store.create(folder, facts, inputs))
+            folder = self.out or _new_folder(self.job) if self.keep else None
+            self.store = stack.enter_context(
+                Store.create(folder, facts, self.job.experiment.inputs)
+            )
         else:
             _require_same_instruments(self.store.facts()["instruments"], identities)
+        for change in firmware.changes(found) if self.backend.real else ():
+            self._notify(f"warning: {change}")
         self.began = True
-        assert self.store.folder
-        self.backend.begin_run(self.store.folder.resolve())
+        if self.store.folder:
+            self.backend.begin_run(self.store.folder.resolve())
         with self.store.transaction():
-            addresses = {"bench": self.job.bench_file.data}
+            addresses = {"bench": self.job.facts()["bench"]}
             self.store.put_facts({"status": "running", "ended": None, "error": None} | addresses)
             self.store.log("connected", {"instruments": found, "versions": _versions()})
             for text in self.early_notices:

@@ -34,7 +34,7 @@ class Stage:
     setup: Changes
     count: int
     block: Callable[[int], Block]
-    # An instrument's name, or a function of the station and the block's number that gives a reading.
+    # An instrument's name, or a function that gives a reading from the station and block number.
     detector: "str | Callable[[Station, int], Any]" = "detector"
     reference: Block = ()
     interval: int = 1000

@@ -13,8 +13,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from hil.errors import HilError, InputError, NotMeasuredError
+from hil.errors import HilError, InputError
 from hil.readings import Readings
+from hil.records import Chunk, Records
 
 FORMAT_VERSION = 1
 DATABASE = "run.sqlite"
@@ -49,8 +50,8 @@ def _to_json(value: Any) -> str:
     return json.dumps(value, default=lambda array: array.tolist())
 
 
-class Store:
-    """Use `create`, `open` or `in_memory`, in a `with` block."""
+class Store(Records):
+    """Use `create` or `open`, in a `with` block."""
 
     def __init__(self, folder: Path | None, mode: str) -> None:
         self.folder = folder
@@ -112,12 +113,16 @@ class Store:
         self._closing.close()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Write all or nothing, or read one moment's state. May be nested."""
+    def transaction(self, durable: bool = False) -> Iterator[None]:
+        """Write all or nothing, or read one moment's state. May be nested.
+
+        What is `durable` outlives a power cut, and with it all that was written before.
+        """
         if self._db.in_transaction:
             yield
             return
         with self._explained(), self._db:
+            self._db.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
             self._db.execute("BEGIN")
             yield
 
@@ -154,12 +159,9 @@ class Store:
         return [{"time": at, "kind": kind, "content": json.loads(text)} for at, kind, text in rows]
 
     def append(self, stage: str, done: int, readings: Readings | None = None) -> None:
-        """Add readings, after which the stage's first `done` blocks stand."""
         row = (timestamp(), stage, done, _pack(*readings) if readings else None)
-        # Readings, and with them all that was written before, must outlive a power cut.
-        self._query("PRAGMA synchronous=FULL")
-        self._query("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", *row)
-        self._query("PRAGMA synchronous=NORMAL")
+        with self.transaction(durable=True):
+            self._db.execute("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", row)
 
     def done(self, stage: str) -> int:
         rows = self._query(
@@ -167,20 +169,10 @@ class Store:
         )
         return int(rows[0][0]) if rows else 0
 
-    def readings(self, stage: str) -> Readings:
-        parts: list[Readings] = []
-        standing = 0
+    def chunks(self, stage: str) -> Iterator[Chunk]:
         query = "SELECT done, npy FROM chunks WHERE stage = ? ORDER BY id"
-        with self._explained():
-            for done, blob in self._db.execute(query, (stage,)):
-                if blob is not None:
-                    parts.append(Readings(*_unpack(blob, len(Readings._fields))))
-                elif done < standing:
-                    parts = [Readings.join(parts).before(done)]
-                standing = done
-        if not parts:
-            raise NotMeasuredError(f"the run has no readings of its stage '{stage}' yet")
-        return Readings.join(parts)
+        for done, blob in self._query(query, stage):
+            yield done, blob and Readings(*_unpack(blob, len(Readings._fields)))
 
     def stage_names(self) -> list[str]:
         return [
@@ -188,7 +180,6 @@ class Store:
         ]
 
     def last_time(self) -> float:
-        """The bench's time at the latest reading."""
         rows = self._query("SELECT npy FROM chunks WHERE npy NOT NULL ORDER BY id DESC LIMIT 1")
         return float(_unpack(rows[0][0], 2)[1].max(initial=0.0)) if rows else 0.0
 

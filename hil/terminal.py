@@ -15,10 +15,10 @@ from hil import catalog
 from hil.documents import Document
 from hil.errors import HilError
 from hil.planning import Plan
-from hil.runs import Audience, Result
+from hil.runs import Audience, Result, describe_backend
 from hil.steps import Stage
 from hil.store import DATABASE, Store
-from hil.streams import to_stderr
+from hil.streams import columns, to_stderr
 from hil.units import format_duration, format_quantity
 
 if TYPE_CHECKING:
@@ -80,9 +80,7 @@ def show_result(result: Result, as_json: bool) -> int:
         to_stderr("".join(traceback.format_exception(error)))
     with suppress(OSError):
         if as_json:
-            fields = {"backend": result.backend, "status": result.status, "metrics": result.metrics}
-            flag = {"emulators": True} if result.emulators else {}
-            print(json.dumps({"run": result.run} | fields | flag, default=str), flush=True)
+            print(json.dumps(result.as_json()), flush=True)
         else:
             where = describe_backend(result.backend, result.emulators)
             print(f"{result.status.capitalize()} on {where}: {result.run or 'nothing was stored'}")
@@ -91,11 +89,11 @@ def show_result(result: Result, as_json: bool) -> int:
             print("".join(line + "\n" for line in result.summary), end="", flush=True)
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED
-    return 0 if error is None else getattr(error, "exit_status", 1)
-
-
-def describe_backend(backend: str, emulators: bool) -> str:
-    return f"the {backend} back-end" + (", at the addresses of emulators" if emulators else "")
+    return (
+        int(bool(result.metrics.get("failed")))
+        if error is None
+        else getattr(error, "exit_status", 1)
+    )
 
 
 def show_plan(plan: Plan, as_json: bool) -> int:
@@ -116,10 +114,7 @@ def show_plan(plan: Plan, as_json: bool) -> int:
 
 
 def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(title)
-    for row in rows:
-        print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+    print(title, *columns(rows), sep="\n")
 
 
 def show_catalog(folder: Path) -> None:

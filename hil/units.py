@@ -77,7 +77,8 @@ def format_quantity(value: float, unit: str, digits: int = 4) -> str:
     highest = 0 if unit == "s" else 12
     decade = min(max(3 * math.floor(math.log10(abs(value)) / 3), -15), highest)
     prefix = next(prefix for prefix, power in _PREFIXES.items() if power == decade)
-    return f"{value / 10**decade:.{digits}g} {prefix}{unit}"
+    rounded = float(f"{value / 10**decade:.{digits}g}")
+    return f"{rounded:.15g} {prefix}{unit}"
 
 
 def format_duration(seconds: float) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hil.backend import Exposure, Twin
-from hil.bench import Bench
+from hil.bench import Bench, driver_class
 from hil.clock import VirtualClock
 from hil.roles import Instrument
 
@@ -23,7 +23,11 @@ class SimulatedBackend(Twin):
 
     @contextmanager
     def open(self) -> Iterator[dict[str, Instrument]]:
-        yield dict(simulate(self.path))
+        twins = simulate(self.path)
+        for twin in twins.values():
+            if driver := driver_class(twin.part):  # so that a plan takes as long as the run
+                twin.blocking, twin.pause = driver.blocking, driver.pause
+        yield dict(twins)
 
     def begin_block(self, key: int) -> None:
         self.path.begin_block(key)

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from hil.bench import Bench
 from hil.comb import comb_amplitudes
+from hil.filter_response import Bins
 from hil.parts import AmplifierPart
 from hil.profile import Profile
 from hil.units import ratio
 
-from .filters import Bins, transmission
+from .filters import transmission
 from .noise import complex_normal
 
 PLANCK = 6.62607015e-34
@@ -62,7 +63,9 @@ class CombOptics:
         """The field behind the encoder. Noise is drawn from `keys`, and left out without them."""
         first = sources[0]
         power = np.array([source.power for source in sources])[:, None]
-        comb = comb_amplitudes(first.depth)
+        comb = comb_amplitudes(
+            first.depth * getattr(self.parts.get("modulator"), "efficiency", 1.0)
+        )
         bins = Bins(first.frequency, first.spacing, len(comb) // 2)
         snr = getattr(self.parts.get("laser"), "snr", None)
         if keys and snr is not None:
@@ -79,7 +82,8 @@ class CombOptics:
             probe("modulator", power)
             probe("encoder", _power(field))
         if "encoder" in self.parts:
-            field *= transmission(self.parts["encoder"], [source.mask for source in sources], bins)
+            masks = [source.mask for source in sources]
+            field *= transmission(self.parts["encoder"], masks, bins, 1, self.seed)
         return bins, field
 
     def delivered(
@@ -97,6 +101,11 @@ class CombOptics:
                 probe("amplifier", _power(field))
             field, density = self._amplify(self.parts["amplifier"], sources, keys, field, bins)
             glow = density * bins.spacing
+        if fiber.coupling_loss:
+            field, glow = (
+                field * ratio(-fiber.coupling_loss / 2),
+                glow * ratio(-fiber.coupling_loss),
+            )
         if probe:
             probe("fiber", _power(field))
         length = sources[0].length

@@ -1,65 +1,35 @@
-"""The field transmission of a programmable spectral filter."""
+"""A simulated filter: its response, and the faults that no bench file would know of."""
 
-import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hil import filter_response
+from hil.filter_response import Bins
 from hil.parts import FilterPart
-from hil.profile import Profile
-from hil.units import ratio
+from hil.profile import BLOCKED, Profile
 
-_FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
-_TIE_BREAK = 1e3  # Hz; a bin that lies exactly on an edge belongs to the band above
-_erf = np.frompyfunc(math.erf, 1, 1)
-
-
-class Bins(NamedTuple):
-    """Optical frequencies `centre + k * spacing` for k = -extent..extent."""
-
-    centre: float
-    spacing: float
-    extent: int
+from .noise import complex_normal
 
 
 def transmission(
-    part: FilterPart, profiles: Sequence[Profile], bins: Bins, port: int = 1
+    part: FilterPart, profiles: Sequence[Profile], bins: Bins, port: int, seed: int
 ) -> NDArray[np.complex128]:
-    """T(f) = Σ_b t_b [Φ((high_b - f)/σ) - Φ((low_b - f)/σ)], for profiles that share edges.
-
-    That is the mask blurred by the filter's Gaussian resolution. Blocked bands, and those sent to
-    other ports, leak at the extinction ratio. Returns (profile, bin), insertion loss included.
-    """
-    attenuation = np.array([(*profile.attenuation, profile.outside) for profile in profiles])
-    phase = np.array([(*profile.phase, 0.0) for profile in profiles])
-    passed = np.array([(*profile.port, 1) for profile in profiles]) == port
-    if part.max_attenuation is not None:
-        passed &= attenuation <= part.max_attenuation
-    leak = 0.0 if part.extinction is None else ratio(-part.extinction / 2)
-    bands = np.maximum(passed * 10 ** (-attenuation / 20), leak) * np.exp(1j * phase * passed)
-    on_axis = bins._replace(centre=bins.centre - part.offset)
-    shares = _shares(profiles[0].edges, on_axis, part.grid, part.resolution)
-    # einsum, unlike BLAS, adds in one order whatever the batch's size.
-    return np.asarray(ratio(-part.loss / 2) * np.einsum("pb,bf->pf", bands, shares))
+    if port == part.stuck_port:
+        profiles = [
+            p._replace(attenuation=(BLOCKED,) * len(p.port), outside=BLOCKED) for p in profiles
+        ]
+    elif part.attenuation_error:
+        profiles = [_with_error(profile, part.attenuation_error, seed) for profile in profiles]
+    return filter_response.transmission(part, profiles, bins, port)
 
 
-@lru_cache(maxsize=512)
-def _shares(
-    edges: tuple[float, ...], bins: Bins, grid: float, resolution: float
-) -> NDArray[np.float64]:
-    """How much of each band, and last of the outside, each bin sees."""
-    cuts = np.array(edges)
-    if grid:
-        # A pixel follows the band that holds its centre, so edges fall halfway between pixels.
-        cuts = (np.ceil(cuts / grid) - 0.5) * grid
-    above = (cuts - bins.centre)[:, None] - np.arange(-bins.extent, bins.extent + 1) * bins.spacing
-    if resolution:
-        scaled = above * (_FWHM_PER_SIGMA / resolution / math.sqrt(2))
-        below_edge = 0.5 + 0.5 * np.asarray(_erf(scaled), dtype=np.float64)
-    else:
-        below_edge = (above > _TIE_BREAK).astype(np.float64)
-    inside = np.diff(below_edge, axis=0)
-    return np.vstack([inside, 1 - inside.sum(axis=0)])
+def _with_error(profile: Profile, rms: float, seed: int) -> Profile:
+    """The same band at the same attenuation always errs alike, so averaging cannot cure it."""
+    asked = np.array(profile.attenuation)
+    keys = np.column_stack(
+        [np.ceil(np.array(profile.edges[:-1]) / 1e9), np.minimum(asked, 999) * 100]
+    )
+    error = rms * complex_normal(seed, "attenuation", keys.round(), 1).real[:, 0]
+    return profile._replace(attenuation=tuple(asked + error))

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hil import roles
-from hil.errors import OverRangeError
+from hil.errors import InstrumentError, OverRangeError
 from hil.units import format_quantity
 
 from .light_path import POWER_ON, LightPath
@@ -23,10 +23,15 @@ class Simulated(roles.Instrument):
         return roles.Identity("photonic-hil", f"simulated {self.role}")
 
     def set(self, setting: str, value: Any) -> None:
-        if self.part.latency:
-            self.clock.sleep(self.part.latency)
+        impossible = self.settings[setting].impossible
+        if impossible is not None and value >= impossible:
+            raise InstrumentError(f"{self.name}: no real instrument takes a {setting} of {value:g}")
+        if self.pause or self.part.latency:
+            self.clock.sleep(self.pause + self.part.latency)
         self.set_points[setting] = value
         self.path.change((self.name, setting), value, self.part.settle)
+        if self.blocking and value is not False:
+            self.clock.sleep(self.part.settle)
 
     def get(self, setting: str) -> Any:
         return self.set_points[setting]

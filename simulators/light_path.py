@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from hil.bench import Bench
 from hil.clock import Clock
+from hil.filter_response import Bins
 from hil.profile import BLOCK_ALL, PASS_ALL, Profile
 from hil.steps import Key
 from hil.units import LIGHT_SPEED
 
 from .comb_optics import CombOptics, Source, batches
-from .filters import Bins, transmission
+from .filters import transmission
 from .noise import complex_normal
 
 Floats = NDArray[np.float64]
@@ -170,7 +171,8 @@ class LightPath:
             passband[0] = 1.0
             return passband
         for port in range(min(selector.ports, len(passband))):
-            passband[port] = np.abs(transmission(selector, [profile], bins, port + 1)[0]) ** 2
+            field = transmission(selector, [profile], bins, port + 1, self.seed + 1)[0]
+            passband[port] = np.abs(field) ** 2
         return passband
 
     def _compute_encoded_power(self, source: Source) -> float:

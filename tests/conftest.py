@@ -23,6 +23,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HIL_STATE", str(tmp_path / "state"))
 
 
 @pytest.fixture

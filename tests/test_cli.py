@@ -76,3 +76,11 @@ def test_heavy_libraries_load_only_where_needed(code, absent):
     script = f"{code}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert set(absent).isdisjoint(loaded)
+
+
+def test_a_stored_run_holds_no_password(few_rows):
+    laser = {"driver": "keysight-laser", "options.password": "7391"}
+    values = few_rows | {f"bench.instruments.laser.{key}": value for key, value in laser.items()}
+    result = hil.run("elm-iris", bench="comb-lab", backend="emulated", set=values)
+    stored = json.dumps(hil.load(result).attrs) + Path(result, "transcript.jsonl").read_text()
+    assert not any(form in stored for form in ('"7391', ",7391"))

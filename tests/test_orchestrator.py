@@ -139,6 +139,12 @@ def test_rows_read_after_a_silent_reboot_are_measured_again(clean, spy, run):
     np.testing.assert_array_equal(hil.load(run()).power, clean)
 
 
+def test_an_encoder_that_reboots_to_blocking_is_loaded_again(clean, spy, run):
+    spy.traps[82] = lambda: spy.tamper(*MASK, BLOCK_ALL)
+    np.testing.assert_array_equal(hil.load(run()).power, clean)
+    assert [on for _, on in spy.sent(*PUMP)][:5] == [False, True, False, True, False]
+
+
 @pytest.mark.parametrize("name", ["laser", "modulator", "encoder", "selector"])
 def test_a_lasting_fault_ends_safely_and_resumes(clean, spy, run, name):
     spy.traps[85] = lambda: spy.dead.add(name)

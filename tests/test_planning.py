@@ -34,10 +34,17 @@ def test_shipped_protocols_fit_shipped_benches(command, protocol, bench):
 
 
 def test_duration_is_the_sum_of_waits_that_cannot_overlap(plan):
+    no_drivers = {f"bench.instruments.{name}.driver": None for name in ("laser", "amplifier")}
     dark = 1 + 16 * 0.01
     light = 1 + 3 * 0.5 + 5  # seed, ramp and warm-up
     blocks = (10 + 2) * 9 * 0.51 - 0.5  # the first reading's filters are part of the set-up
-    assert plan().duration_s == pytest.approx(dark + light + blocks, abs=0.3)
+    assert plan(**no_drivers).duration_s == pytest.approx(dark + light + blocks, abs=0.3)
+
+
+def test_the_plan_has_the_duration_of_a_run_through_the_real_drivers(plan, few_rows):
+    data = hil.load(hil.run("elm-iris", bench="comb-lab", backend="emulated", set=few_rows))
+    last_reading = float(data.reference_time[-1]) + 8 * 0.51
+    assert plan().duration_s == pytest.approx(last_reading, rel=0.01)
 
 
 def test_a_filter_in_transit_passes_everything(plan):

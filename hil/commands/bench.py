@@ -6,12 +6,89 @@ from typing import Annotated
 import typer
 
 from hil.commands.options import (
+    BackendOption,
     BenchArgument,
+    JsonOption,
+    OutOption,
+    SeedOption,
     SetOption,
+    TranscriptOption,
     overrides,
 )
 
 app = typer.Typer()
+
+
+@app.command()
+def check(
+    bench: BenchArgument,
+    backend: BackendOption = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="An earlier check to compare with.")
+    ] = None,
+    values: SetOption = None,
+    seed: SeedOption = None,
+    out: OutOption = None,
+    junit: Annotated[Path | None, typer.Option(help="Write the JUnit XML here too.")] = None,
+    transcript: TranscriptOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Test each instrument, and compare the bench with its twin. Exits with 1 on a failure."""
+    from hil import terminal
+    from hil.experiments.health import api
+
+    with terminal.audience() as audience:
+        result = api.check(
+            bench,
+            backend=backend,
+            baseline=baseline,
+            set=overrides(values),
+            seed=seed,
+            out=out,
+            junit=junit,
+            transcript=transcript,
+            audience=audience,
+        )
+    raise typer.Exit(terminal.show_result(result, json))
+
+
+@app.command()
+def calibrate(
+    bench: BenchArgument,
+    write: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the new bench.")],
+    backend: BackendOption = None,
+    values: SetOption = None,
+    seed: SeedOption = None,
+    out: OutOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Measure a bench's offsets, losses and fibre, so that its twin predicts it."""
+    from hil import terminal
+    from hil.experiments.health import api
+
+    with terminal.audience() as audience:
+        result = api.calibrate(
+            bench,
+            write,
+            backend=backend,
+            set=overrides(values),
+            seed=seed,
+            out=out,
+            audience=audience,
+        )
+    raise typer.Exit(terminal.show_result(result, json))
+
+
+@app.command()
+def align(bench: BenchArgument, backend: BackendOption = None, values: SetOption = None) -> None:
+    """Show line powers live at the lowest power, until Ctrl-C or for ten minutes."""
+    from hil import terminal
+    from hil.experiments.health import api
+    from hil.streams import to_stderr
+
+    raise typer.Exit(
+        terminal.show_result(api.align(bench, backend, overrides(values), to_stderr), False)
+    )
 
 
 @app.command()

@@ -8,16 +8,40 @@ from numpy.typing import NDArray
 
 from hil.bench import Bench
 from hil.comb import comb_amplitudes
+from hil.experiments.elm.crosstalk import Predistortion, unmixing
 from hil.experiments.elm.protocol import Comb
+from hil.filter_response import Bins
+from hil.job import Job
 from hil.light import EMISSION, MASK, PUMP, PUMP_POWER, WAVELENGTH
 from hil.profile import Profile
 from hil.readings import Readings
 from hil.steps import Block, Key, Stage, Step
+from hil.units import LIGHT_SPEED
 
 Floats = NDArray[np.float64]
 
+COMB_ORIGINS = {
+    ("laser", "wavelength"): "comb.wavelength",
+    ("detector", "wavelength"): "comb.wavelength",
+    ("laser", "power"): "comb.power",
+    ("amplifier", "power"): "comb.power",
+    ("modulator", "frequency"): "comb.spacing",
+    ("modulator", "depth"): "comb.depth",
+    ("encoder", "profile"): "comb.spacing",
+    ("selector", "profile"): "comb.spacing",
+}
 DARK_READINGS = 16
 _DARK_MARGIN = 10.0  # a reference must stand this many deviations above the dark level
+
+
+def require_comb_parts(job: Job) -> None:
+    parts = job.bench.instruments
+    for name in ("laser", "modulator", "encoder", job.bench.selector, "detector"):
+        if name not in parts:
+            raise job.bench_file.error("instruments", f"a comb bench needs a {name}; add one")
+    if "amplifier" in parts and parts["laser"].power is None:
+        message = "with an amplifier, the bench must state the seed power, like '10 dBm'"
+        raise job.bench_file.error("instruments.laser.power", message)
 
 
 def launch_power(comb: Comb, masks: Floats) -> float:
@@ -32,7 +56,9 @@ def launch_power(comb: Comb, masks: Floats) -> float:
 class CombSteps:
     """Masks are field transmissions of the `masked` central lines; `lines` lines are read."""
 
-    def __init__(self, bench: Bench, comb: Comb, masked: int, lines: int) -> None:
+    def __init__(
+        self, bench: Bench, comb: Comb, masked: int, lines: int, compensate: bool = False
+    ) -> None:
         self.bench, self.comb, self.lines = bench, comb, lines
         selector = bench.selector
         self._selector = (selector, "profile")
@@ -43,6 +69,20 @@ class CombSteps:
             for first in range(0, lines, self.ports)
         ]
         self.triggers = len(self._selections)
+        self._predistort: Predistortion | None = None
+        self._unmixing: Floats | None = None
+        if compensate:
+            parts = bench.instruments
+            carrier = LIGHT_SPEED / comb.wavelength + parts["laser"].offset
+            self._predistort = Predistortion(
+                parts["encoder"], self._open_mask, Bins(carrier, comb.spacing, masked // 2)
+            )
+            outside = -20 * math.log10(self._predistort.headroom) + 0.0
+            self._open_mask = self._open_mask._replace(outside=max(outside, 0.0))
+            selections = [step.changes[self._selector] for step in self._selections]
+            self._unmixing = unmixing(
+                parts[selector], selections, Bins(carrier, comb.spacing, lines // 2)
+            )
 
     def setup(self, launch: float, mask: Floats, light: bool = True) -> dict[Key, Any]:
         """Every setting, starting from `mask`. An amplifier is held at `launch`."""
@@ -67,6 +107,8 @@ class CombSteps:
 
     def block(self, mask: Floats, backwards: bool = False) -> Block:
         """Reading every other block backwards lets it start where the last one ended."""
+        if self._predistort:
+            mask = self._predistort(mask)
         attenuation = [-20 * math.log10(x) + 0.0 if x > 0 else math.inf for x in mask.tolist()]
         edges, _, phase, port, outside = self._open_mask
         first, *rest = self._selections[::-1] if backwards else self._selections
@@ -78,6 +120,9 @@ class CombSteps:
         ordered = np.where(np.reshape(backwards, (-1, 1, 1)), values[:, ::-1], values)
         flat = ordered[:, :, : self.ports].reshape(len(values), self.triggers * self.ports)
         return flat[:, : self.lines]
+
+    def unmixed(self, power: Floats) -> Floats:
+        return power if self._unmixing is None else power @ self._unmixing
 
     def least_reference(self, dark: Readings) -> float:
         """What a block's readings add up to if there is no light, plus a margin for the noise."""

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from hil.datasets import BUILT_IN, load_dataset
 from hil.drift import relative_gain
 from hil.errors import InputError, NotMeasuredError
-from hil.experiment import Analysis, Arrays, Experiment, Metrics, Variable
+from hil.experiment import Analysis, Arrays, Experiment, Variable
 from hil.experiments.elm import scoring
-from hil.experiments.elm.comb_steps import CombSteps, launch_power
+from hil.experiments.elm.comb_steps import COMB_ORIGINS, CombSteps, launch_power, require_comb_parts
 from hil.experiments.elm.encoding import Preprocessing, masks
 from hil.experiments.elm.protocol import MAX_LINES, ElmProtocol
 from hil.job import Job
+from hil.records import Records
 from hil.steps import Key, Stage
-from hil.store import Store
 
 Floats = NDArray[np.float64]
 
@@ -27,16 +27,12 @@ _LINEAR_TWIN = "linear_twin_power"
 class Elm(Experiment):
     protocol: ElmProtocol
     protocol_type = ElmProtocol
-    origins: ClassVar[Mapping[Key, str]] = {
-        ("laser", "wavelength"): "comb.wavelength",
-        ("detector", "wavelength"): "comb.wavelength",
-        ("laser", "power"): "comb.power",
-        ("amplifier", "power"): "comb.power",
-        ("modulator", "frequency"): "comb.spacing",
-        ("modulator", "depth"): "comb.depth",
-        ("encoder", "profile"): "comb.spacing",
-        ("selector", "profile"): "comb.spacing",
-    }
+    origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS
+    compared = "power"
+    input_keys = ("data", "encoding.components", "encoding.scaling", "measurement.order", "seed")
+    swept_variables = ("power",)
+    tappable = True
+    ranking = ("accuracy", 1)
     analysis_keys = (
         *(f"readout.{key}" for key in ("feature", "model", "alpha", "standardize")),
         "readout.splits",
@@ -45,13 +41,18 @@ class Elm(Experiment):
     )
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
-        _require_parts(job)
+        require_comb_parts(job)
         super().__init__(job, inputs)
         self.order = self.inputs["order"]
         self.masks = masks(self.inputs["encoded"], self.protocol.encoding.scheme)
         self.launch = launch_power(self.protocol.comb, self.masks)
+        compensate = bool(self.bench.calibrated and self.protocol.measurement.compensate_crosstalk)
         self.steps = CombSteps(
-            self.bench, self.protocol.comb, self.masks.shape[1], self.protocol.readout.lines
+            self.bench,
+            self.protocol.comb,
+            self.masks.shape[1],
+            self.protocol.readout.lines,
+            compensate,
         )
 
     def read_inputs(self) -> Arrays:
@@ -87,7 +88,7 @@ class Elm(Experiment):
             **{f"preprocessing.{name}": array for name, array in preprocessing.arrays().items()},
         }
 
-    def stages(self, store: Store) -> Iterator[Stage]:
+    def stages(self, store: Records) -> Iterator[Stage]:
         steps, typical = self.steps, self.masks.mean(axis=0)
         yield steps.dark_stage(self.launch, typical)
         least = 0.0
@@ -103,7 +104,7 @@ class Elm(Experiment):
             least_reference=least,
         )
 
-    def variables(self, store: Store) -> dict[str, Variable]:
+    def variables(self, store: Records) -> dict[str, Variable]:
         steps, samples = self.steps, len(self.order)
         line = np.arange(steps.lines) - steps.lines // 2
         power, raw = np.full((2, samples, steps.lines), np.nan)
@@ -118,7 +119,7 @@ class Elm(Experiment):
             if self.protocol.measurement.correct_drift:
                 corrected /= relative_gain(rows, references)[:, :, None]
             sample, backwards = self.order[rows.block], rows.block % 2 == 0
-            power[sample] = steps.by_line(corrected, backwards)
+            power[sample] = steps.unmixed(steps.by_line(corrected, backwards))
             raw[sample] = steps.by_line(rows.values, backwards)
             time[sample], reference_time = rows.time[:, 0], references.time[:, 0]
             dark_power = steps.by_line(np.tile(dark, (1, steps.triggers, 1)))[0]
@@ -138,10 +139,10 @@ class Elm(Experiment):
             "launch_power": Variable((), np.array(self.launch), "W"),
         }
 
-    def signal(self, store: Store) -> Floats:
+    def signal(self, store: Records) -> Floats:
         return self.variables(store)["power"].values
 
-    def analyze(self, store: Store) -> Analysis:
+    def analyze(self, store: Records) -> Analysis:
         power = self.signal(store)
         twin = self.inputs.get(self._twin_name())
         if twin is None:
@@ -157,7 +158,8 @@ class Elm(Experiment):
         )
         return Analysis(metrics, {self._twin_name(): twin})
 
-    def summary(self, metrics: Metrics) -> list[str]:
+    def summary(self, analysis: Analysis) -> list[str]:
+        metrics = analysis.metrics
         fitted = "Scaling" if self.protocol.encoding.components is None else "PCA and scaling"
         return [
             *scoring.table(metrics),
@@ -174,15 +176,4 @@ class Elm(Experiment):
         if "amplifier" in self.bench.instruments:
             changes["bench.instruments.amplifier.gamma"] = "0 /(W km)"
         twin = self.job.with_values(changes)
-        with twin.simulated() as store:
-            return twin.experiment.variables(store)["power"].values
-
-
-def _require_parts(job: Job) -> None:
-    parts = job.bench.instruments
-    for name in ("laser", "modulator", "encoder", job.bench.selector, "detector"):
-        if name not in parts:
-            raise job.bench_file.error("instruments", f"the ELM needs a {name}; add one")
-    if "amplifier" in parts and parts["laser"].power is None:
-        message = "with an amplifier, the bench must state the seed power, like '10 dBm'"
-        raise job.bench_file.error("instruments.laser.power", message)
+        return twin.experiment.variables(twin.simulate())["power"].values

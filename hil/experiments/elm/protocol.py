@@ -2,12 +2,21 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from hil.experiment import Protocol
 from hil.schema import Section, Wavelength, quantity
 
 MAX_LINES = 129
+
+
+def _centred(lines: int) -> int:
+    if not lines % 2:
+        raise ValueError(f"the lines are centred on the carrier, so use {lines + 1}, not {lines}")
+    return lines
+
+
+Lines = Annotated[int, Field(ge=1, le=MAX_LINES), AfterValidator(_centred)]
 
 
 class Data(Section):
@@ -30,7 +39,7 @@ class Encoding(Section):
 
 
 class Readout(Section):
-    lines: Annotated[int, Field(ge=1, le=MAX_LINES)] = 9
+    lines: Lines = 9
     feature: Literal["amplitude", "power", "db"] = "amplitude"
     model: Literal["linear", "ridge", "logistic"] = "linear"
     alpha: Annotated[float, Field(gt=0)] = 0.5
@@ -38,20 +47,12 @@ class Readout(Section):
     splits: Annotated[int, Field(ge=1, le=10_000)] = 100
     test_fraction: Annotated[float, Field(gt=0, lt=1)] = 1 / 3
 
-    @field_validator("lines")
-    @classmethod
-    def _centred(cls, lines: int) -> int:
-        if not lines % 2:
-            raise ValueError(
-                f"the lines are centred on the carrier, so use {lines + 1}, not {lines}"
-            )
-        return lines
-
 
 class Measurement(Section):
     order: Literal["shuffled", "file"] = "shuffled"
     reference_every: Annotated[int, Field(ge=1)] = 25
     correct_drift: bool = True
+    compensate_crosstalk: bool = True  # on a calibrated bench
 
 
 class ElmProtocol(Protocol):

@@ -80,8 +80,7 @@ def test_the_signs_of_the_components_span_the_breast_cancer_reference():
         values = centred @ inputs["preprocessing.projection"] * signs
         encoded = (values - values.min()) / np.ptp(values)
         flipped = Job(job.protocol_file, job.bench_file, inputs=inputs | {"encoded": encoded})
-        with flipped.simulated() as store:
-            scores.append(flipped.experiment.analyze(store).metrics["accuracy"])
+        scores.append(flipped.experiment.analyze(flipped.simulate()).metrics["accuracy"])
     assert min(scores) <= 0.949 <= np.median(scores)
     assert max(scores) == pytest.approx(0.960, abs=0.001)
 

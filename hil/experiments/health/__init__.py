@@ -1,0 +1,1 @@
+"""Experiments on the bench itself: checking, calibrating and aligning."""
