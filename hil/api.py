@@ -2,16 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hil import comparison, planning, runs
 from hil.bench import Bench
 from hil.catalog import PathLike
+from hil.errors import InputError
 from hil.hardware import switch_off
 from hil.interrupts import deferred_signals
 from hil.job import Job, Overrides, read_bench
+from hil.records import Records
 from hil.runs import Result
 from hil.store import FORMAT_VERSION, Store
+from hil.sweeps.experiment import Sweep
+from hil.sweeps.farm import Workers
 
 if TYPE_CHECKING:
     import xarray
@@ -26,14 +30,13 @@ def run(
     seed: int | None = None,
     out: PathLike | None = None,
     transcript: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Result:
     """Do what `hil run` does. A run that does not finish is stored, and its error raised."""
-    job = Job.load(protocol, bench, set, seed)
-    return _finished(
-        runs.start(
-            job, job.backend(backend, transcript), Path(out) if out else None, runs.Audience()
-        )
-    )
+    job, folder = Job.load(protocol, bench, set, seed), Path(out) if out else None
+    chosen, farm = job.backend(backend, transcript), Workers(workers, scheduler)
+    return _finished(runs.start(job, chosen, folder, runs.Audience(), workers=farm))
 
 
 def plan(
@@ -47,9 +50,15 @@ def plan(
     return planning.plan(Job.load(protocol, bench, set, seed))
 
 
-def resume(run: PathLike, *, bench: PathLike | None = None) -> Result:
+def resume(
+    run: PathLike,
+    *,
+    bench: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Result:
     """Measure what a run still lacks. `bench` supplies new addresses, and nothing else."""
-    return _finished(runs.resume(Path(run), runs.Audience(), bench))
+    return _finished(runs.resume(Path(run), runs.Audience(), bench, Workers(workers, scheduler)))
 
 
 def off(bench: PathLike, *, set: Overrides | None = None) -> list[str]:
@@ -68,18 +77,29 @@ def compare(run: PathLike, other: PathLike | None = None) -> comparison.Comparis
     return comparison.compare(Path(run), Path(other) if other else None)
 
 
-def load(run: PathLike) -> "xarray.Dataset":
-    """A run's readings, with units. A run that was cut, or is going, gives what there is."""
+def load(run: PathLike, point: int | None = None) -> "xarray.Dataset":
+    """A run's readings, with units. A run that was cut, or is going, gives what there is.
+
+    A sweep gives its metrics, or all the readings of the `point` with that number.
+    """
     import xarray
 
     with Store.open(Path(run)) as store, store.transaction():
-        variables = Job.stored(store).experiment.variables(store)
+        experiment, records = Job.stored(store).experiment, cast(Records, store)
         facts = store.facts()
+        if point is not None:
+            if not (isinstance(experiment, Sweep) and 0 <= point < experiment.grid.size):
+                raise InputError(f"{run} is not a sweep with a point {point}")
+            facts.update(point=int(point), metrics=experiment.scores.get(int(point), {}))
+            experiment, records = experiment.point(experiment.grid.index(int(point)), store)
+        variables = experiment.variables(records)
+        facts.update(experiment.attributes())
         facts.update(status=store.status(), events=store.events())
     attributes = facts.pop("metrics", {}) | {"format_version": FORMAT_VERSION}
     for key, value in facts.items():
         if value is not None:
             attributes[key] = json.dumps(value) if isinstance(value, dict | list | bool) else value
+    attributes = {key: value for key, value in attributes.items() if key not in variables}
     return xarray.Dataset(
         {
             name: (dims, values, {"units": units} if units else {})

@@ -1,7 +1,7 @@
 """What stands behind the roles: a simulation, emulators or the real instruments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -58,6 +58,10 @@ class Exposure(NamedTuple):
 
 class Twin(Backend):
     """A back-end that can tell what a run would do to the parts."""
+
+    @abstractmethod
+    def tap(self, lengths: Sequence[float]) -> None:
+        """Give each reading a first axis, for a fibre of each of these ascending lengths."""
 
     @abstractmethod
     def begin_survey(self) -> None:

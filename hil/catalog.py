@@ -5,6 +5,7 @@ import os
 import sys
 from functools import cache
 from importlib import metadata, resources
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,6 +37,12 @@ _entry_points = cache(metadata.entry_points)  # each call reads every installed 
 
 def plugins(kind: PluginKind) -> dict[str, metadata.EntryPoint]:
     return {entry.name: entry for entry in _entry_points().select(group=f"hil.{kind}s")}
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        install = f'pip install ".[{extra}]" in your clone of photonic-hil'
+        raise InputError(f"{purpose} needs the '{extra}' extra; run {install}")
 
 
 def load_plugin(kind: PluginKind, name: str) -> Any:

@@ -1,6 +1,5 @@
 """YAML files that remember where each value came from, so that an error can say where to look."""
 
-import copy
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -49,7 +48,7 @@ class Document:
         self, values: Mapping[str, object], label: str = "--set ", literal: bool = False
     ) -> "Document":
         """A copy with each dotted key replaced. Unless `literal`, text is read as YAML."""
-        data, origins = copy.deepcopy(self.data), dict(self.origins)
+        data, origins = dict(self.data), dict(self.origins)
         for key, value in values.items():
             path, origin = tuple(key.split(".")), f"{label}{key}"
             section = data
@@ -57,9 +56,10 @@ class Document:
                 if section.get(part) is None:
                     section[part] = {}
                     origins[path[:depth]] = origin
-                section = section[part]
-                if not isinstance(section, dict):
+                if not isinstance(section[part], dict):
                     raise InputError(f"{origin}: '{part}' is a single value, with no keys under it")
+                section[part] = dict(section[part])  # documents share what they do not change
+                section = section[part]
             if isinstance(value, str) and not literal:
                 value = _Reader(origin).parse(value)
             section[path[-1]] = str(value) if isinstance(value, Path) else value

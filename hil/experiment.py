@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hil.backend import Backend
+from hil.bench import Bench
 from hil.errors import NotMeasuredError
 from hil.limits import Limits
 from hil.plotting import Plot
@@ -32,6 +33,7 @@ class Protocol(Section):
     description: str = ""
     bench: Any  # a file, a shipped name, or a bench written in place
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    sweep: dict[str, Any] | None = None
 
 
 class Variable(NamedTuple):
@@ -69,6 +71,18 @@ class Experiment(ABC):
         self.protocol: Any = job.protocol
         self.bench = job.bench
         self.inputs = self.read_inputs() if inputs is None else inputs
+
+    @classmethod
+    def is_analysis_key(cls, key: str) -> bool:
+        return any(f"{key}.".startswith(f"{prefix}.") for prefix in cls.analysis_keys)
+
+    def benches(self) -> Iterator[Bench]:
+        """Each state of the passive parts that the run goes through."""
+        yield self.bench
+
+    def attributes(self) -> dict[str, Any]:
+        """Further attributes for `hil.load`."""
+        return {}
 
     def read_inputs(self) -> Arrays:
         """Whatever comes from outside the protocol. It is stored, so a run stands alone."""

@@ -1,7 +1,7 @@
 """A protocol joined to its bench, checked and ready for any back-end."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -21,6 +21,7 @@ from hil.records import Memory
 from hil.station import Station
 from hil.steps import Stage
 from hil.store import Store
+from hil.sweeps.axes import flatten
 
 Overrides = Mapping[str, object]
 _BENCH_PREFIX = "bench."
@@ -103,6 +104,7 @@ class Job:
         self.protocol = protocol_file.validate(self.experiment_type.protocol_type)
         self.bench = bench_file.validate(Bench)
         self._inputs = inputs
+        self.simulator: Callable[[Job], Memory] | None = None  # in a sweep, one that shares work
 
     @classmethod
     def load(
@@ -117,6 +119,7 @@ class Job:
         document = Document.read(path).with_values(for_protocol)
         if seed is not None:
             document = document.with_values({"seed": seed}, "--")
+        document = flatten(document, pinned=[*(overrides or ()), *["seed"] * (seed is not None)])
         if bench is not None:
             document = document.with_values({"bench": Path(bench).as_posix()}, "--", literal=True)
         named = document.validate(_experiment_type(document).protocol_type).bench
@@ -158,7 +161,11 @@ class Job:
 
     @cached_property
     def experiment(self) -> Experiment:
-        return self.experiment_type(self, self._inputs)
+        if not self.protocol.sweep:
+            return self.experiment_type(self, self._inputs)
+        from hil.sweeps.experiment import Sweep
+
+        return Sweep(self, self._inputs)
 
     def backend(self, name: str | None, transcript: PathLike | None = None) -> Backend:
         return choose_backend(name, self.bench, self.protocol.seed, transcript)
@@ -185,12 +192,21 @@ class Job:
     def with_values(self, overrides: Overrides) -> "Job":
         """The same job, on the same inputs, with other values."""
         for_protocol, for_bench = split_overrides(overrides)
-        return Job(
+        job = Job(
             self.protocol_file.with_values(for_protocol),
             change_bench(self.bench_file, for_bench),
             self.folders,
             self.experiment.inputs,
         )
+        job.simulator = self.simulator
+        return job
+
+    def what_is_measured(self, besides: Iterable[str] = ()) -> tuple[object, object]:
+        """The protocol and bench, without these keys and those that only the analysis uses."""
+        blank = dict.fromkeys((*self.experiment_type.analysis_keys, *besides))
+        for_protocol, for_bench = split_overrides(blank)
+        protocol = self.protocol_file.with_values(for_protocol)
+        return protocol.data, self.bench_file.with_values(for_bench).data
 
     def twin(self) -> "Job":
         """This job with no chance in it, and nothing that would stop its simulation halfway."""
@@ -242,6 +258,8 @@ class Job:
         stages: Iterable[Stage] | None = None,
     ) -> Memory:
         """Run on the simulated twin, and return the readings."""
+        if self.simulator and not (backend or limits or stages):
+            return self.simulator(self)
         records, backend = Memory(), backend or self.backend("sim")
         with Station.open(backend, limits or Limits(self.bench), lambda notice: None) as station:
             measure(station, stages or self.experiment.stages(records), records)

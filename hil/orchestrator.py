@@ -1,16 +1,16 @@
 """The one loop that turns stages into stored readings, on whichever back-end."""
 
-import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hil.background import in_thread
 from hil.controls import ask, blame
 from hil.errors import HilError, InstrumentError, LightLostError, LinkError, NotMeasuredError
 from hil.readings import Readings
@@ -42,15 +42,7 @@ def measure(
 
 def _next_stage(station: Station, stages: Iterator[Stage]) -> Stage | None:
     """An experiment may think for long, with the light on, so the bench is watched meanwhile."""
-    outcome: Future[Stage | None] = Future()
-
-    def think() -> None:
-        try:
-            outcome.set_result(next(stages, None))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=think, daemon=True).start()
+    outcome = in_thread(lambda: next(stages, None))
     give_up = time.monotonic() + THINKING_TIME
     while time.monotonic() < give_up:
         # At least one tick, in which a replay makes the checks that a slower recording made.

@@ -61,7 +61,8 @@ def plan(job: Job) -> Plan:
         result.problems.append(f"on the twin, {error}")
     result.duration_s = twin.clock.now()
     result.problems[:0] = [str(job.locate(error)) for error in breaches.values()]
-    _judge_exposure(result, bench, twin.exposure())
+    longest = max(job.experiment.benches(), key=lambda state: state.fiber.length)
+    _judge_exposure(result, longest, twin.exposure())
     return result
 
 

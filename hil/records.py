@@ -42,7 +42,7 @@ class Records(ABC):
             standing = done
         if not parts:
             raise NotMeasuredError(f"the run has no readings of its stage '{stage}' yet")
-        return Readings.join(parts)
+        return parts[0] if len(parts) == 1 else Readings.join(parts)
 
 
 class Memory(Records):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil import firmware
-from hil.backend import Backend
+from hil.backend import Backend, Twin
 from hil.catalog import PathLike
 from hil.errors import HilError, InputError, LimitError
 from hil.experiment import Analysis, Metrics
@@ -28,8 +28,11 @@ from hil.roles import EMULATED_SERIAL, Identity
 from hil.station import Station
 from hil.store import Store, require_vacant, timestamp
 from hil.streams import to_stderr
+from hil.sweeps.experiment import Sweep
+from hil.sweeps.farm import Workers, farm_out
 from hil.units import format_duration
 
+ALL_CORES = Workers()
 RUNS_FOLDER = Path("runs")
 _RECORDED_PACKAGES = ("photonic-hil", "numpy", "numba", "scikit-learn")
 
@@ -69,15 +72,22 @@ def describe_backend(backend: str, emulators: bool) -> str:
 
 
 def start(
-    job: Job, backend: Backend, out: Path | None, audience: Audience, keep: bool = True
+    job: Job,
+    backend: Backend,
+    out: Path | None,
+    audience: Audience,
+    keep: bool = True,
+    workers: Workers = ALL_CORES,
 ) -> Result:
     """Without `keep`, nothing is written."""
     if out is not None:
         require_vacant(out)
-    return _Session(job, backend, audience, out=out, keep=keep).carry_out()
+    return _Session(job, backend, audience, out=out, keep=keep).carry_out(workers)
 
 
-def resume(folder: Path, audience: Audience, bench: PathLike | None = None) -> Result:
+def resume(
+    folder: Path, audience: Audience, bench: PathLike | None = None, workers: Workers = ALL_CORES
+) -> Result:
     """Measure what a run still lacks. `bench` supplies new addresses, and nothing else."""
     with Store.open(folder, write=True) as store:
         facts = store.facts()
@@ -93,19 +103,20 @@ def resume(folder: Path, audience: Audience, bench: PathLike | None = None) -> R
                 if part.options.get("password"):
                     raise InputError(f"the {name}'s password is not stored; give --bench FILE")
         _require_same_inputs(job)
-        return _Session(job, job.backend(facts["backend"]), audience, store=store).carry_out()
+        return _Session(job, job.backend(facts["backend"]), audience, store=store).carry_out(
+            workers
+        )
 
 
 def analyze(folder: Path, overrides: Overrides) -> Result:
     """Score a run's readings again. The run is not changed."""
     with Store.open(folder) as store:
         job = Job.stored(store)
-        allowed = job.experiment_type.analysis_keys
         for key in overrides:
-            if not any(f"{key}.".startswith(f"{prefix}.") for prefix in allowed):
+            if not job.experiment_type.is_analysis_key(key) or key in (job.protocol.sweep or ()):
                 raise InputError(
                     f"--set {key}: only a new run can change that; analysis can change "
-                    + (", ".join(allowed) or "nothing")
+                    + (", ".join(job.experiment_type.analysis_keys) or "nothing")
                 )
         job = job.with_values(overrides)
         with store.transaction():
@@ -143,7 +154,8 @@ class _Session:
         self.emulators = backend.real and job.bench.emulated is not None
         self.early_notices: list[str] = []
 
-    def carry_out(self) -> Result:
+    def carry_out(self, workers: Workers) -> Result:
+        self.workers = workers
         self._check()
         with deferred_signals() as stop_if_asked, ExitStack() as stack:
             try:
@@ -156,6 +168,11 @@ class _Session:
     def _check(self) -> None:
         """Refuse what can be seen to be impossible, before anything is set or written."""
         job = self.job
+        if self.workers.scheduler and not (job.protocol.sweep and isinstance(self.backend, Twin)):
+            raise InputError("--scheduler is for a protocol with a sweep, on the sim back-end")
+        if job.protocol.sweep or not self.backend.real:  # otherwise the plan lists all at once
+            with job.blaming_the_protocol():
+                job.experiment.preflight(self.backend)
         if self.backend.real:
             expected = plan(job)
             if expected.problems:
@@ -164,9 +181,6 @@ class _Session:
             for warning in expected.warnings:
                 self._notify(f"warning: {warning}")
             self._notify(f"planned: {format_duration(expected.duration_s)} for the whole run")
-            return
-        with job.blaming_the_protocol():
-            job.experiment.preflight(self.backend)
 
     def _measure_and_analyze(self, stack: ExitStack, stop_if_asked: Callable[[], None]) -> Result:
         job, experiment = self.job, self.job.experiment
@@ -176,7 +190,12 @@ class _Session:
         ):
             station.clock.pulse(WORKING_SILENCE)
             store = self._begin(stack, station.identities)
-            measure(station, experiment.stages(store), store, self.audience.progress)
+            progress = self.audience.progress
+            if isinstance(experiment, Sweep) and isinstance(self.backend, Twin):
+                with immediate_signals():
+                    farm_out(experiment, store, self.workers, progress, self._notify)
+            else:
+                measure(station, experiment.stages(store), store, progress)
         stop_if_asked()
         with immediate_signals():
             analysis = experiment.analyze(store)

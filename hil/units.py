@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from functools import lru_cache
 
 LIGHT_SPEED = 299_792_458.0
 
@@ -28,8 +29,13 @@ def parse_quantity(text: object, example: str) -> float:
 
     Decibels stay decibels, a percentage becomes a fraction, and `dBm` is accepted for watts.
     """
+    return _parse(str(text), example)
+
+
+@lru_cache(maxsize=1024)  # a sweep reads the same bench again for each point
+def _parse(text: str, example: str) -> float:
     hint = f"write it like '{example}'"
-    written = unicodedata.normalize("NFKC", str(text)).replace("−", "-").strip()
+    written = unicodedata.normalize("NFKC", text).replace("−", "-").strip()
     if re.search(r"\d,\d", written):
         raise ValueError(f"'{text}' has a comma; use a decimal point and {hint}")
     match = _QUANTITY.fullmatch(written) if len(written) <= _MAX_LENGTH else None

@@ -1,6 +1,6 @@
 """The `sim` back-end: simulated instruments on a virtual clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from hil.backend import Exposure, Twin
@@ -31,6 +31,9 @@ class SimulatedBackend(Twin):
 
     def begin_block(self, key: int) -> None:
         self.path.begin_block(key)
+
+    def tap(self, lengths: Sequence[float]) -> None:
+        self.path.change(("spool", "length"), tuple(lengths), 0.0)
 
     def begin_survey(self) -> None:
         self.path.visited = set()

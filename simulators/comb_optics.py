@@ -35,7 +35,7 @@ class Source(NamedTuple):
     frequency: float
     spacing: float
     depth: float
-    length: float
+    length: float | tuple[float, ...]  # several are taps, and add an axis to the readings
     mask: Profile
     power: float
     pump: float  # the amplifier's output setting; zero while it is off
@@ -48,8 +48,9 @@ def batches(sources: Sequence[Source]) -> Iterator[list[int]]:
     for index, source in enumerate(sources):
         groups[source[:4], source.mask.edges].append(index)
     for group in groups.values():
-        for start in range(0, len(group), _BATCH):
-            yield group[start : start + _BATCH]
+        size = max(_BATCH // np.size(sources[group[0]].length), 16)
+        for start in range(0, len(group), size):
+            yield group[start : start + size]
 
 
 class CombOptics:
@@ -112,10 +113,12 @@ class CombOptics:
         field = self._propagate(
             field, bins, length, fiber.gamma, fiber.beta2, fiber.beta3, fiber.alpha
         )
-        power = _power(field) + glow * ratio(-fiber.loss * length)
+        per_source = (-1,) + (1,) * (field.ndim - 1)
+        kept = 10 ** (-fiber.loss * np.array(length)[..., None] / 10)
+        power = _power(field) + glow.reshape(per_source) * kept
         if probe:
             probe("attenuator", power)
-        attenuation = np.array([source.attenuation for source in sources])[:, None]
+        attenuation = np.array([source.attenuation for source in sources]).reshape(per_source)
         power *= 10 ** (-(attenuation + self.bench.attenuator.loss) / 10)
         return bins, power
 
@@ -152,7 +155,7 @@ class CombOptics:
         self,
         field: Fields,
         bins: Bins,
-        length: float,
+        length: float | tuple[float, ...],
         gamma: float,
         beta2: float = 0.0,
         beta3: float = 0.0,

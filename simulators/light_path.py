@@ -103,7 +103,8 @@ class LightPath:
         detector = self.bench.instruments["detector"]
         sources, keys, triggers = self._sources, self._source_keys, self._triggers
         self._sources, self._source_keys, self._triggers = [], [], []
-        power = np.zeros((len(triggers), detector.ports))
+        taps = np.shape(self.acting["spool", "length"])
+        power = np.zeros((len(triggers), *taps, detector.ports))
         if not triggers:
             return power
         source_of, profiles, times, averaging, *trigger_keys = zip(*triggers, strict=True)
@@ -121,12 +122,14 @@ class LightPath:
             for pairs in by_profile.values():
                 where, rows = np.array(pairs).T
                 passband = self._passband(profiles[where[0]], bins)
-                power[where] = np.einsum("tf,pf->tp", spectra[rows], passband)
+                power[where] = np.einsum("t...f,pf->t...p", spectra[rows], passband)
         if self.bench.noise:
-            power *= self._detector_gain(np.array(times))[:, None]
-            noise = complex_normal(self.seed, "detector", np.array(trigger_keys).T, detector.ports)
+            flat = power.reshape(len(power), -1)
+            flat *= self._detector_gain(np.array(times))[:, None]
+        if self.bench.noise and detector.noise:
+            noise = complex_normal(self.seed, "detector", np.array(trigger_keys).T, flat.shape[1])
             scale = detector.noise * np.sqrt(detector.averaging / np.array(averaging))
-            power += scale[:, None] * noise.real
+            flat += scale[:, None] * noise.real
         return np.asarray(power + detector.dark)
 
     def spectrum(self, samples: int) -> tuple[Floats, Floats, Floats]:

@@ -32,6 +32,12 @@ OutOption = Annotated[
 TranscriptOption = Annotated[
     Path | None, typer.Option(help="For --backend replay: a transcript, or the run that has it.")
 ]
+WorkersOption = Annotated[
+    int | None, typer.Option(help="Processes for a simulated sweep. By default, one a core.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run a simulated sweep on a Dask cluster.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, and only that.")]
 
 

@@ -12,9 +12,11 @@ from hil.commands.options import (
     OutOption,
     ProtocolArgument,
     RunArgument,
+    SchedulerOption,
     SeedOption,
     SetOption,
     TranscriptOption,
+    WorkersOption,
     overrides,
 )
 
@@ -30,15 +32,24 @@ def run(
     seed: SeedOption = None,
     out: OutOption = None,
     transcript: TranscriptOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
     """Measure, store and score an experiment."""
     from hil import runs, terminal
     from hil.job import Job
+    from hil.sweeps.farm import Workers
 
     job = Job.load(protocol, bench, overrides(values), seed)
     with terminal.audience() as audience:
-        result = runs.start(job, job.backend(backend, transcript), out, audience)
+        result = runs.start(
+            job,
+            job.backend(backend, transcript),
+            out,
+            audience,
+            workers=Workers(workers, scheduler),
+        )
     raise typer.Exit(terminal.show_result(result, json))
 
 
@@ -66,11 +77,14 @@ def resume(
     bench: Annotated[
         str | None, typer.Option(help="A bench file to take new addresses from.")
     ] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
     """Measure what a run still lacks, on the back-end it had."""
     from hil import runs, terminal
+    from hil.sweeps.farm import Workers
 
     with terminal.audience() as audience:
-        result = runs.resume(run, audience, bench)
+        result = runs.resume(run, audience, bench, Workers(workers, scheduler))
     raise typer.Exit(terminal.show_result(result, json))

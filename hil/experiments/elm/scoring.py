@@ -1,5 +1,8 @@
 """An ELM's score, beside the two controls that give it meaning."""
 
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,9 +10,10 @@ from hil.errors import NotMeasuredError
 from hil.experiment import Metrics
 from hil.experiments.elm.encoding import Floats, line_features
 from hil.experiments.elm.protocol import Readout
-from hil.experiments.elm.readout import Scores, evaluate, random_splits
+from hil.experiments.elm.readout import Scores, Split, evaluate, random_splits
 
 DB_FLOOR = 1e-9  # of the strongest reading; dark subtraction can leave a line at or below zero
+_SMALL = 200_000  # values worth remembering
 _ROWS = {"": "this bench", "linear_twin_": "its twin with γ = 0", "no_optics_": "no optics"}
 
 
@@ -18,9 +22,33 @@ def readout_features(readout: Readout, power: Floats) -> Floats:
 
 
 def score(readout: Readout, seed: int, features: Floats, labels: NDArray[np.int64]) -> Scores:
-    splits = random_splits(
-        len(labels), count=readout.splits, test_fraction=readout.test_fraction, seed=seed
+    if features.size + len(labels) * readout.splits > _SMALL:
+        return _evaluate(readout, features, labels, _splits(readout, seed, len(labels)))
+    return _score_small(
+        readout, seed, features.astype(np.float64).tobytes(), labels.astype(np.int64).tobytes()
     )
+
+
+# Along a sweep, the splits and the controls mostly stay the same.
+@lru_cache(maxsize=8)
+def _score_small(readout: Readout, seed: int, features: bytes, labels: bytes) -> Scores:
+    truth = np.frombuffer(labels, np.int64)
+    values = np.frombuffer(features).reshape(len(truth), -1)
+    return _evaluate(readout, values, truth, _kept_splits(readout, seed, len(truth)))
+
+
+@lru_cache(maxsize=2)
+def _kept_splits(readout: Readout, seed: int, rows: int) -> list[Split]:
+    return list(_splits(readout, seed, rows))
+
+
+def _splits(readout: Readout, seed: int, rows: int) -> Iterator[Split]:
+    return random_splits(rows, count=readout.splits, test_fraction=readout.test_fraction, seed=seed)
+
+
+def _evaluate(
+    readout: Readout, features: Floats, labels: NDArray[np.int64], splits: Iterable[Split]
+) -> Scores:
     return evaluate(
         features,
         labels,

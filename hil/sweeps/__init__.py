@@ -1,0 +1,1 @@
+"""One run over a grid of protocol and bench values."""
