@@ -21,7 +21,7 @@ from hil.roles import ROLES, Instrument
 from hil.schema import Duration, MisplacedError, Section, suggest
 from hil.units import LIGHT_SPEED
 
-# The places along the light path, in order, and the roles that can fill each.
+# The places along the light's or the signal's path, in order, and the roles that can fill each.
 PLACES = {
     "laser": ("laser",),
     "modulator": ("modulator",),
@@ -31,7 +31,10 @@ PLACES = {
     "attenuator": ("attenuator",),
     "selector": ("filter",),
     "detector": ("photodiode", "analyser"),
+    "generator": ("generator",),
+    "digitizer": ("digitizer",),
 }
+NO_FIBER = Fiber.model_construct(length=0.0, beta2=0.0, gamma=0.0)
 CALIBRATION_FORMAT = 1
 MANUAL = "manual"
 BY_HAND = ("laser", "modulator", "spool", "attenuator")  # the rest change too often, or too fast
@@ -111,7 +114,7 @@ class Calibrated(Section):
 class Bench(Section):
     description: str = ""
     instruments: Annotated[Mapping[str, Any], PlainValidator(_parse_instruments)]
-    fiber: Fiber
+    fiber: Fiber = NO_FIBER
     attenuator: Attenuator = Attenuator()
     noise: bool = True
     recovery: Recovery = Recovery()
@@ -138,6 +141,8 @@ class Bench(Section):
     def _check_whole(self) -> "Bench":
         if "amplifier" in self.instruments and "laser" not in self.instruments:
             raise MisplacedError(("instruments", "amplifier"), "needs a laser to seed it; add one")
+        if "encoder" in self.instruments and "fiber" not in self.model_fields_set:
+            raise MisplacedError(("fiber",), "a comb bench needs this key; add it")
         for name, part in self.instruments.items():
             if self.emulated and part.address and not _ON_THIS_COMPUTER.fullmatch(part.address):
                 # An emulator's speed would cut every wait short on a real instrument.
@@ -163,6 +168,14 @@ class Bench(Section):
         """Where a laser set to `wavelength` lies on the frequency axis of the filter `name`."""
         true = LIGHT_SPEED / wavelength + self.instruments["laser"].offset
         return float(true - self.instruments[name].offset)
+
+    def calm(self) -> dict[str, object]:
+        """Overrides that rid this bench's twin of chance, and of reasons to stop halfway."""
+        return {
+            f"bench.instruments.{name}.{key}": value
+            for name, part in self.instruments.items()
+            for key, value in part.calm.items()
+        }
 
     def presets(self) -> dict[tuple[str, str], Any]:
         """The settings that the bench file itself fixes."""

@@ -8,7 +8,8 @@ from hil.clock import Clock
 from hil.errors import HilError, InstrumentError, LinkError
 from hil.limits import Limits
 from hil.profile import Profile
-from hil.roles import Instrument
+from hil.roles import Action, Instrument
+from hil.samples import Samples
 from hil.steps import Key
 
 Result = TypeVar("Result")
@@ -77,7 +78,7 @@ class Controls:
         """Settings that no longer read back as they first did: of one instrument, or of all."""
         changed = []
         for key, value in list(self.values.items()):
-            if name in (None, key[0]) and not isinstance(value, Profile):
+            if name in (None, key[0]) and not isinstance(value, Action | Profile | Samples):
                 reported = self.get(key)
                 if self.reported.setdefault(key, reported) != reported:
                     changed.append(key)

@@ -210,18 +210,7 @@ class Job:
 
     def twin(self) -> "Job":
         """This job with no chance in it, and nothing that would stop its simulation halfway."""
-        calm: dict[str, Overrides] = {
-            "laser": {"snr": None},
-            "amplifier": {"jitter": "0 %", "limits.min_input": None},
-            "detector": {"range": None, "noise": "0 W", "drift": "0 %/h", "wander": "0 %"},
-        }
-        return self.with_values(
-            {
-                f"bench.instruments.{name}.{key}": value
-                for name in calm.keys() & self.bench.instruments.keys()
-                for key, value in calm[name].items()
-            }
-        )
+        return self.with_values(self.bench.calm())
 
     def with_addresses_of(self, other: Document) -> "Job":
         """The same job, with the instruments wherever the bench `other` has them.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from hil.bench import Bench, driver_class
@@ -87,10 +87,15 @@ class Limits:
         kind = ROLES[part.role].settings[setting].kind
 
         def last_word(value: Any) -> str | None:
-            return model.refusal(setting, value) if model else None
+            return part.refusal(setting, value) or (
+                model.refusal(setting, value) if model else None
+            )
 
         if kind is float:
             return self._number_rule(name, setting, model)
+        if kind is int:
+            number = self._number_rule(name, setting, model)
+            return lambda value: number(value) if isinstance(value, Integral) else "must be whole"
         if kind is Profile:
             return _profile_rule(part.ports, last_word)
         return lambda value: (
@@ -99,8 +104,9 @@ class Limits:
 
     def _number_rule(self, name: str, setting: str, model: Instrument | None) -> Rule:
         part = self.bench.instruments[name]
-        unit = ROLES[part.role].settings[setting].unit
-        low, high = (model.ranges() if model else {}).get(setting, (0.0, UNBOUNDED))
+        declared = ROLES[part.role].settings[setting]
+        unit, lowest = declared.unit, -UNBOUNDED if declared.signed else 0.0
+        low, high = (model.ranges() if model else {}).get(setting, (lowest, UNBOUNDED))
         high = min(high, UNBOUNDED)
         whose = f"the range of the {part.driver or name}"
         ceiling, ceiling_key = part.ceilings().get(setting, (None, ""))

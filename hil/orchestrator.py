@@ -135,7 +135,8 @@ class _StageRun:
         for index in range(start, stage.count):
             if not index % interval and index > start:
                 self._checkpoint(index)
-            if station.clock.decide("commit", time.perf_counter() >= commit_due):
+            is_due = time.perf_counter() >= commit_due or index - self.done >= stage.batch
+            if station.clock.decide("commit", is_due):
                 self._commit()
                 commit_due = time.perf_counter() + COMMIT_INTERVAL
             steps = stage.block(index)
@@ -205,6 +206,8 @@ class _StageRun:
             np.repeat(is_reference.astype(bool), counts),
             np.full(whole, self.stretch, dtype=np.int32),
         )
+        if self.stage.reduce:
+            readings = readings._replace(values=self.stage.reduce(readings.values, readings.block))
         if is_reference.any():
             self._check_light(readings)
         done = int(block[-1] + 1 - is_reference[-1])

@@ -37,6 +37,7 @@ class Part(Section):
     """Any instrument."""
 
     ratings: ClassVar[tuple[str, ...]] = ()  # the limits that a real bench must state
+    calm: ClassVar[dict[str, Any]] = {}  # values that rid a twin of chance, and of reasons to stop
 
     role: str
     driver: str | None = None
@@ -62,6 +63,10 @@ class Part(Section):
         """Settings that the bench file fixes, made before every stage."""
         return {}
 
+    def refusal(self, setting: str, value: Any) -> str | None:
+        """Why this bench cannot take a value that is not a number, if it cannot."""
+        return None
+
     def ceilings(self) -> dict[str, tuple[float | None, str]]:
         """For each limited setting, its highest value and the key that says so."""
         return {}
@@ -73,6 +78,7 @@ class SourceLimits(Limits):
 
 class LaserPart(Part):
     ratings = ("power",)
+    calm = {"snr": None}
 
     limits: SourceLimits = SourceLimits()
     power: Power | None = None  # the seed power, where an amplifier sets the launch power
@@ -137,6 +143,7 @@ class AmplifierPart(Part):
     """An optical amplifier held at constant output power."""
 
     ratings = ("power", "input_power", "min_input", "unseeded")
+    calm = {"jitter": "0 %", "limits.min_input": None}
 
     limits: AmplifierLimits = AmplifierLimits()
     ramp: Annotated[float, quantity("50 mW/s", "1 uW/s")] = 0.05
@@ -157,6 +164,7 @@ class AmplifierPart(Part):
 
 class PhotodiodePart(Part):
     ratings: ClassVar[tuple[str, ...]] = ("input_power",)
+    calm = {"range": None, "noise": "0 W", "drift": "0 %/h", "wander": "0 %"}
 
     ports: Ports = 1
     averaging: Annotated[float, quantity("10 ms", "1 us", "1 h")] = 0.01
@@ -178,6 +186,7 @@ class PhotodiodePart(Part):
 class AnalyserPart(FilterPart, PhotodiodePart):
     """A spectrum analyser. `averaging` is the time of one sweep, which reads `ports` bands."""
 
+    calm = PhotodiodePart.calm
     ratings = ("input_power",)
 
     ports: Ports = 128

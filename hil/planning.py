@@ -8,7 +8,7 @@ import numpy as np
 from hil.backend import Exposure, Twin
 from hil.bench import Bench
 from hil.documents import Document
-from hil.errors import LightLostError, LimitError
+from hil.errors import LightLostError, LimitError, OverRangeError
 from hil.job import Job, change_bench, choose_backend
 from hil.light import SEED_CHECKS
 from hil.limits import Limits
@@ -57,7 +57,7 @@ def plan(job: Job) -> Plan:
     try:
         with job.blaming_the_protocol():
             _judge_readings(result, bench, dry, dry.simulate(twin, Limits(bench, note)))
-    except LightLostError as error:
+    except (LightLostError, OverRangeError) as error:
         result.problems.append(f"on the twin, {error}")
     result.duration_s = twin.clock.now()
     result.problems[:0] = [str(job.locate(error)) for error in breaches.values()]
@@ -82,11 +82,7 @@ def survey(bench_file: Document, limits: Limits, *changes: Changes) -> list[str]
 
 def _forgiving(bench: Bench) -> dict[str, object]:
     """The twin must reach the end, so what would stop it is judged afterwards."""
-    changes: dict[str, object] = {"bench.noise": False}
-    for name, key in (("detector", "range"), ("amplifier", "limits.min_input")):
-        if name in bench.instruments:
-            changes[f"bench.instruments.{name}.{key}"] = None
-    return changes
+    return bench.calm() | {"bench.noise": False}
 
 
 def _judge_exposure(result: Plan, bench: Bench, exposure: dict[str, Exposure]) -> None:

@@ -10,12 +10,29 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hil import parts
+from hil import parts, signal_parts
 from hil.clock import Clock
 from hil.profile import Profile
+from hil.samples import Samples
 from hil.schema import Section
 
 EMULATED_SERIAL = "EMU"  # how every emulator's serial number starts
+
+
+class Action:
+    """The value of a setting that does something once. It equals nothing, so it is always sent."""
+
+    def __eq__(self, other: object) -> bool:
+        return False
+
+    def __hash__(self) -> int:
+        return 0
+
+    def tolist(self) -> str:
+        return "done"
+
+
+NOW = Action()
 
 
 class Setting(NamedTuple):
@@ -23,6 +40,7 @@ class Setting(NamedTuple):
     unit: str = ""
     resolution: float = 0.03  # relative; a read-back must agree this well
     impossible: float | None = None  # harmless in the dark, and beyond any real instrument
+    signed: bool = False  # whether it may be negative
 
 
 class Identity(NamedTuple):
@@ -178,6 +196,38 @@ class Spool(Instrument):
     settings: ClassVar[Mapping[str, Setting]] = {"length": Setting(float, "m")}
 
 
+class WaveformGenerator(Instrument):
+    """`fire` plays the (channel, sample) `waveform`, in volts, once, and triggers the digitizer."""
+
+    role = "generator"
+    part_type = signal_parts.GeneratorPart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "sample_rate": Setting(float, "Hz", 1e-6, 1e13),
+        "waveform": Setting(Samples),
+        "output": Setting(bool),
+        "fire": Setting(Action),
+    }
+    safe_state: ClassVar[Mapping[str, object]] = {"output": False}
+
+
+class Digitizer(Detector):
+    """After `arm`, it records from the generator's next `fire`; `trigger` waits for that record.
+
+    A reading is (channel, point) volts, at exactly `sample_rate` from the trigger on. One that
+    leaves the `span` around `offset` raises `OverRangeError`.
+    """
+
+    role = "digitizer"
+    part_type = signal_parts.DigitizerPart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "sample_rate": Setting(float, "Hz", 1e-6),
+        "points": Setting(int),
+        "span": Setting(float, "V"),
+        "offset": Setting(float, "V", signed=True),
+        "arm": Setting(Action),
+    }
+
+
 ROLES: dict[str, type[Instrument]] = {
     role.role: role
     for role in (
@@ -189,5 +239,7 @@ ROLES: dict[str, type[Instrument]] = {
         SpectrumAnalyser,
         VariableAttenuator,
         Spool,
+        WaveformGenerator,
+        Digitizer,
     )
 }

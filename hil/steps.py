@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from numpy.typing import NDArray
+
 if TYPE_CHECKING:
     from hil.station import Station
 
@@ -39,3 +41,7 @@ class Stage:
     reference: Block = ()
     interval: int = 1000
     least_reference: float = 0.0  # a reference that sums to less means that there is no light
+    # For bulky readings: what to keep of the (trigger, ...) values, given each one's block number;
+    # and how many blocks may wait for a commit.
+    reduce: Callable[[NDArray[Any], NDArray[Any]], NDArray[Any]] | None = None
+    batch: int = 1_000_000

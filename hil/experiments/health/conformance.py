@@ -109,12 +109,12 @@ class Conformance:
             station.apply({key: self.dark[key]})
 
     def _refusal(self, station: Station, name: str) -> Iterator[str]:
-        for setting, (kind, _, _, impossible) in self.roles[name].settings.items():
-            key = (name, setting)
+        for setting, declared in self.roles[name].settings.items():
+            key, kind, impossible = (name, setting), declared.kind, declared.impossible
             bad: list[Any] = [None]
             if kind is float:
                 low, high = station.controls.limits.bounds[key]
-                bad += [math.nan, low - abs(low) - 1, 2 * high]
+                bad += [math.nan, low - abs(low) - 1, high + abs(high) + 1]
             for value in bad:
                 if station.controls.limits.allows(key, value):
                     yield f"the limits let {value} through as its {setting}"
