@@ -16,7 +16,9 @@ from pydantic import (
 from hil import catalog
 from hil.documents import explain
 from hil.errors import InputError
+from hil.link_parts import Link
 from hil.parts import Attenuator, Fiber, ModulatorPart, Part
+from hil.reservoir_parts import Reservoir
 from hil.roles import ROLES, Instrument
 from hil.schema import Duration, MisplacedError, Section, suggest
 from hil.units import LIGHT_SPEED
@@ -28,11 +30,13 @@ PLACES = {
     "encoder": ("filter",),
     "amplifier": ("amplifier",),
     "spool": ("spool",),
+    "probe": ("probe",),
     "attenuator": ("attenuator",),
     "selector": ("filter",),
     "detector": ("photodiode", "analyser"),
     "generator": ("generator",),
     "digitizer": ("digitizer",),
+    "fir": ("fir",),
 }
 NO_FIBER = Fiber.model_construct(length=0.0, beta2=0.0, gamma=0.0)
 CALIBRATION_FORMAT = 1
@@ -116,6 +120,8 @@ class Bench(Section):
     instruments: Annotated[Mapping[str, Any], PlainValidator(_parse_instruments)]
     fiber: Fiber = NO_FIBER
     attenuator: Attenuator = Attenuator()
+    reservoir: Reservoir | None = None
+    link: Link | None = None
     noise: bool = True
     recovery: Recovery = Recovery()
     on_failure: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from hil.backend import Backend
 from hil.bench import Bench
+from hil.documents import Document
 from hil.errors import NotMeasuredError
 from hil.limits import Limits
 from hil.plotting import Plot
@@ -120,6 +121,10 @@ class Experiment(ABC):
     def sweep_plots(self, data: "xarray.Dataset", axes: list[str]) -> Iterator[Plot]:
         """Figures of the `swept_variables`, which have the dimensions `axes` ahead of their own."""
         return iter(())
+
+    def files(self, analysis: Analysis) -> dict[str, Document]:
+        """Protocols or benches to leave in a finished run's folder, by file name."""
+        return {}
 
     def summary(self, analysis: Analysis) -> list[str]:
         """Lines of text that present the metrics."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hil import parts, signal_parts
 from hil.clock import Clock
+from hil.fir import FirDesign, FirPart
 from hil.profile import Profile
 from hil.samples import Samples
 from hil.schema import Section
@@ -228,6 +229,42 @@ class Digitizer(Detector):
     }
 
 
+class FirBank(Detector):
+    """`trigger` filters the (time, channel) `samples` from zero history, into (time, column) sums.
+
+    A fixed-point bank takes int16 samples and gives its full accumulators as int64.
+    """
+
+    role = "fir"
+    part_type = FirPart
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "design": Setting(FirDesign),
+        "samples": Setting(Samples),
+    }
+
+
+class Taps(NamedTuple):
+    """Where a field probe looks, and what it reads there."""
+
+    length: float
+    points: int  # evenly spaced, from the fibre's input to `length`
+    extent: int = 0  # a spectrum reaches this many comb lines to each side
+    beta2: float | None = None  # of a fibre to use instead of the bench's
+    drift: float | None = None  # read a trace instead, whose invariants hold this well
+
+
+class FieldProbe(Detector):
+    """The complex field along the fibre, which only a simulation can give.
+
+    A spectrum is (tap, bin) amplitudes in √W over lines -extent..extent, with several bins to a
+    line if there is noise. A trace is |A(z, t = 0)|² in W at each tap, then its `trace_checks`.
+    """
+
+    role = "probe"
+    settings: ClassVar[Mapping[str, Setting]] = {"taps": Setting(Taps)}
+    trace_checks = ("energy_drift", "hamiltonian_drift", "grid_edge", "grid_points", "steps")
+
+
 ROLES: dict[str, type[Instrument]] = {
     role.role: role
     for role in (
@@ -239,7 +276,9 @@ ROLES: dict[str, type[Instrument]] = {
         SpectrumAnalyser,
         VariableAttenuator,
         Spool,
+        FieldProbe,
         WaveformGenerator,
         Digitizer,
+        FirBank,
     )
 }

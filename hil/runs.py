@@ -125,12 +125,13 @@ def analyze(folder: Path, overrides: Overrides) -> Result:
 
 def _result(store: Store, job: Job, analysis: Analysis) -> Result:
     facts = store.facts()
+    files = [store.folder / name for name in job.experiment.files(analysis) if store.folder]
     return Result(
         store.folder and store.folder.resolve(),
         facts["backend"],
         store.status(),
         analysis.metrics,
-        job.experiment.summary(analysis),
+        job.experiment.summary(analysis) + [f"Written: {path}" for path in files if path.exists()],
         facts["emulators"],
         details=analysis.details,
     )
@@ -199,6 +200,9 @@ class _Session:
         stop_if_asked()
         with immediate_signals():
             analysis = experiment.analyze(store)
+        if store.folder:
+            for name, document in experiment.files(analysis).items():
+                document.write(store.folder / name)
         with store.transaction():
             store.put_arrays(analysis.arrays)
             self._end(store, "finished", metrics=analysis.metrics)

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from hil.parts import Limits, Part
-from hil.schema import quantity
+from hil.schema import Duration, quantity
 
 Voltage = Annotated[float, quantity("0.5 V", "0 V", "1 kV")]
 Channels = Annotated[int, Field(ge=1, le=4096)]
@@ -51,6 +51,7 @@ class DigitizerPart(Part):
     memory: Memory | None = None  # samples a channel
     bits: Bits | None = None  # with none, it neither rounds nor clips
     noise: Voltage = 0.0  # rms
+    delay: Duration = 0.0  # from the trigger until the signal arrives; runs find it themselves
 
     def ceilings(self) -> dict[str, tuple[float | None, str]]:
         return {"points": (self.memory, "memory")}

@@ -2,13 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hil import roles
-from hil.errors import InstrumentError, OverRangeError
+from hil.errors import InstrumentError, LinkError, OverRangeError
 from hil.units import format_quantity
 
+from .field_probe import Look, read_looks
 from .light_path import POWER_ON, LightPath
+from .signal_path import Record
 
 
 class Simulated(roles.Instrument):
@@ -82,6 +85,60 @@ class SimulatedAnalyser(SimulatedPhotodiode, roles.SpectrumAnalyser):
     pass
 
 
+class SimulatedProbe(Simulated, roles.FieldProbe):
+    def measure(self) -> Look:
+        if "taps" not in self.set_points:
+            raise InstrumentError(f"{self.name}: set its taps before reading it")
+        return Look(self.path.source(), self.path.block, self.set_points["taps"])
+
+    def fetch(self) -> NDArray[Any]:
+        looks, self._buffer = self._buffer, []
+        return read_looks(self.path.optics, looks, self.clock.tick)
+
+
+class SimulatedGenerator(Simulated, roles.WaveformGenerator):
+    def set(self, setting: str, value: Any) -> None:
+        super().set(setting, value)
+        if setting == "fire":
+            self.path.fire()
+
+
+class SimulatedDigitizer(Simulated, roles.Digitizer):
+    def set(self, setting: str, value: Any) -> None:
+        super().set(setting, value)
+        if setting == "arm":
+            self.path.signal.arm()
+
+    def measure(self) -> Record:
+        record = self.path.signal.record
+        if record is None:
+            raise LinkError(f"{self.name}: it was not triggered; arm it, then fire the generator")
+        self.clock.sleep(record.shot.points / record.shot.record_rate + self.part.latency)
+        return record
+
+    def fetch(self) -> NDArray[Any]:
+        records, self._buffer = self._buffer, []
+        return np.array(list(map(self._digitize, records, self.path.signal.traces(records))))
+
+    def _digitize(self, record: Record, volts: NDArray[Any]) -> NDArray[Any]:
+        if self.part.bits is None:
+            return volts
+        step = record.span / 2**self.part.bits
+        codes = np.round((volts - record.offset) / step)
+        if np.abs(codes).max() >= 2 ** (self.part.bits - 1):
+            raise OverRangeError(
+                f"{self.name}: the trace is clipped at its span of"
+                f" {format_quantity(record.span, 'V')}; widen the span or lower the signal"
+            )
+        return np.asarray(codes * step + record.offset)
+
+
+class SimulatedFirBank(Simulated, roles.FirBank):
+    def measure(self) -> Any:
+        samples = self.set_points["samples"].array
+        return self.set_points["design"].apply(samples, self.part.fixed_point)
+
+
 _BY_ROLE: dict[str, type[Simulated]] = {
     kind.role: kind
     for kind in (
@@ -93,6 +150,10 @@ _BY_ROLE: dict[str, type[Simulated]] = {
         SimulatedAnalyser,
         SimulatedAttenuator,
         SimulatedSpool,
+        SimulatedProbe,
+        SimulatedGenerator,
+        SimulatedDigitizer,
+        SimulatedFirBank,
     )
 }
 

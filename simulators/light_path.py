@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 from hil.bench import Bench
 from hil.clock import Clock
 from hil.filter_response import Bins
+from hil.fir import FirDesign
 from hil.profile import BLOCK_ALL, PASS_ALL, Profile
+from hil.samples import Samples
 from hil.steps import Key
 from hil.units import LIGHT_SPEED
 
 from .comb_optics import CombOptics, Source, batches
 from .filters import transmission
 from .noise import complex_normal
+from .signal_path import SignalPath
 
 Floats = NDArray[np.float64]
 
+_BEHIND_THE_SOURCE = frozenset(("selector", "detector", "generator", "digitizer", "fir"))
 POWER_ON: dict[str, dict[str, Any]] = {
     "laser": {"wavelength": 1550e-9, "power": 1e-3, "emission": False},
     "modulator": {"frequency": 10e9, "depth": 0.0, "output": False},
@@ -30,6 +34,10 @@ POWER_ON: dict[str, dict[str, Any]] = {
     "analyser": {"wavelength": 1550e-9, "averaging": 1.0, "profile": BLOCK_ALL},
     "attenuator": {"attenuation": 0.0},
     "spool": {"length": 0.0},
+    "probe": {},
+    "generator": {"sample_rate": 1e6, "waveform": Samples(np.zeros((1, 32))), "output": False},
+    "digitizer": {"sample_rate": 1e6, "points": 1000, "span": 8.0, "offset": 0.0},
+    "fir": {"design": FirDesign(()), "samples": Samples(np.zeros((0, 1), np.int16))},
 }
 
 
@@ -42,6 +50,7 @@ class LightPath:
     def __init__(self, bench: Bench, clock: Clock, seed: int) -> None:
         self.bench, self.clock, self.seed = bench, clock, seed
         self.optics = CombOptics(bench, seed)
+        self.signal = SignalPath(bench, seed)
         self.acting: dict[Key, Any] = {
             ("laser", "emission"): False,
             ("encoder", "profile"): PASS_ALL,
@@ -75,11 +84,21 @@ class LightPath:
 
     def begin_block(self, key: int) -> None:
         self._block, self._lit, self._read, self._noted = key, 0, 0, None
+        self.signal.begin_block(key)
+
+    @property
+    def block(self) -> int:
+        """The key of the block being measured, which its noise is drawn from."""
+        return self._block
 
     def source(self) -> Source:
         if self._settling:
             self._catch_up()
         return self._source or self._build_source()
+
+    def fire(self) -> None:
+        self._catch_up()
+        self.signal.fire(self.acting, self.clock.now())
 
     def amplifier_input(self) -> float:
         return self._encoded_power(self.source())
@@ -192,7 +211,7 @@ class LightPath:
 
     def _act(self, key: Key, value: Any) -> None:
         self.acting[key] = value
-        if key[0] not in ("selector", "detector"):
+        if key[0] not in _BEHIND_THE_SOURCE:
             self._source = None
             if self.visited is not None and self.acting["laser", "emission"]:
                 self.visited.add(self._build_source())

@@ -146,7 +146,7 @@ class Elm(Experiment):
         power = self.signal(store)
         twin = self.inputs.get(self._twin_name())
         if twin is None:
-            twin = self._linear_twin()
+            twin = self.linear_twin()
         measured = np.isfinite(power).all(axis=1)
         metrics = scoring.score_with_controls(
             self.protocol.readout,
@@ -170,7 +170,7 @@ class Elm(Experiment):
     def _twin_name(self) -> str:
         return _LINEAR_TWIN + ("" if self.protocol.measurement.correct_drift else "_uncorrected")
 
-    def _linear_twin(self) -> Floats:
+    def linear_twin(self) -> Floats:
         """What this bench would read with no Kerr effect, in the fibre or the amplifier."""
         changes = {"bench.fiber.gamma": "0 /(W km)", "bench.instruments.detector.range": "null"}
         if "amplifier" in self.bench.instruments:

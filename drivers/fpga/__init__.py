@@ -1,0 +1,1 @@
+"""The FIR bank: its gateware, its wire protocol and its driver."""

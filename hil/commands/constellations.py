@@ -1,0 +1,5 @@
+"""Commands that compress and restore constellation files."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that build the FIR bank's gateware."""
+
+import typer
+
+app = typer.Typer()

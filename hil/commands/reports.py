@@ -1,0 +1,5 @@
+"""Commands that present stored runs."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Densities of received 16QAM symbols, compressed to a few numbers."""

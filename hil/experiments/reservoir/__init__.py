@@ -1,0 +1,1 @@
+"""A reservoir computer followed by a bank of FIR filters."""
