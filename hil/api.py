@@ -1,13 +1,15 @@
 """The commands as Python functions."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from hil import comparison, planning, runs
 from hil.bench import Bench
 from hil.catalog import PathLike
 from hil.errors import InputError
+from hil.experiment import Experiment
 from hil.hardware import switch_off
 from hil.interrupts import deferred_signals
 from hil.job import Job, Overrides, read_bench
@@ -82,8 +84,6 @@ def load(run: PathLike, point: int | None = None) -> "xarray.Dataset":
 
     A sweep gives its metrics, or all the readings of the `point` with that number.
     """
-    import xarray
-
     with Store.open(Path(run)) as store, store.transaction():
         experiment, records = Job.stored(store).experiment, cast(Records, store)
         facts = store.facts()
@@ -92,9 +92,31 @@ def load(run: PathLike, point: int | None = None) -> "xarray.Dataset":
                 raise InputError(f"{run} is not a sweep with a point {point}")
             facts.update(point=int(point), metrics=experiment.scores.get(int(point), {}))
             experiment, records = experiment.point(experiment.grid.index(int(point)), store)
-        variables = experiment.variables(records)
-        facts.update(experiment.attributes())
         facts.update(status=store.status(), events=store.events())
+        return as_dataset(experiment, records, facts)
+
+
+def report(run: PathLike, *, out: PathLike | None = None) -> Path:
+    """Write a run's page, and its figures in a folder beside it. Returns the page's path."""
+    from hil.reports.writing import write_report
+
+    return write_report(Path(run), Path(run if out is None else out))
+
+
+def export(run: PathLike, file: PathLike, *, force: bool = False) -> list[Path]:
+    """Write a run to a .nc or .csv file, replacing one only with `force`. Returns those written."""
+    from hil.reports.exporting import write_export
+
+    return write_export(Path(run), Path(file), force)
+
+
+def as_dataset(
+    experiment: Experiment, records: Records, facts: Mapping[str, Any]
+) -> "xarray.Dataset":
+    """The facts and metrics become attributes, in forms that netCDF can hold."""
+    import xarray
+
+    variables, facts = experiment.variables(records), {**facts, **experiment.attributes()}
     attributes = facts.pop("metrics", {}) | {"format_version": FORMAT_VERSION}
     for key, value in facts.items():
         if value is not None:

@@ -9,6 +9,11 @@ from hil.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# What each prefix of a metric's name stands for.
+CONTROLS = {"": "this bench", "linear_twin_": "its twin with γ = 0", "no_optics_": "no optics"}
+_SCORE_LABELS = {"f1": "F1 (macro)", "r2": "R²", "rmse": "RMSE", "nmse": "NMSE", "nrmse": "NRMSE"}
+_LONGEST_LABEL = 24
+
 
 class Plot(NamedTuple):
     name: str  # for its files
@@ -26,6 +31,20 @@ def new_figure(width: float = 6.4, height: float = 4.0) -> "Figure":
 def plain(text: object) -> str:
     """A user's text as a label: Matplotlib would read what is between dollars as a formula."""
     return str(text).replace("$", r"\$")
+
+
+def shortened(text: object) -> str:
+    """A user's text as a label that leaves room for the plot."""
+    line = " ".join(str(text).split())
+    return plain(line if len(line) <= _LONGEST_LABEL else line[: _LONGEST_LABEL - 1] + "…")
+
+
+def score_label(metric: str) -> str:
+    return _SCORE_LABELS.get(metric, metric.replace("_", " "))
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit not in ("", "1") else name
 
 
 def save(figure: "Figure", path: Path) -> None:

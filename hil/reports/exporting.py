@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hil.catalog import PathLike
 from hil.errors import InputError
 from hil.plotting import with_unit
 from hil.reports.files import replacing
@@ -22,12 +21,10 @@ Dims = tuple[str, ...]
 _LONGEST_CELL = 32_767  # characters that a spreadsheet holds
 
 
-def export(run: PathLike, file: PathLike, *, force: bool = False) -> list[Path]:
-    """Write a run to a .nc or .csv file, replacing one only with `force`. Returns those written."""
-    path = Path(file)
+def write_export(run: Path, path: Path, force: bool) -> list[Path]:
     if path.suffix.lower() not in (".nc", ".csv"):
         raise InputError(f"{path}: end the name in .nc for netCDF, or in .csv for tables")
-    snapshot = Snapshot(Path(run))
+    snapshot = Snapshot(run)
     data = snapshot.dataset()
     written = (write_netcdf if path.suffix.lower() == ".nc" else write_tables)(data, path, force)
     if snapshot.status != "finished":

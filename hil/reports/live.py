@@ -4,6 +4,7 @@ import secrets
 import sys
 import threading
 import time
+import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
@@ -15,6 +16,7 @@ from hil.errors import HilError, InputError
 from hil.reports import page
 from hil.reports.snapshot import Snapshot
 from hil.store import DATABASE, Store
+from hil.streams import to_stderr
 
 CPU_SHARE = 0.05  # of one core, for each of the heading and the figures
 _DPI = 130
@@ -141,3 +143,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *arguments: Any) -> None:
         """A line for every poll would bury the address."""
+
+
+def serve(folder: Path, port: int, browser: bool) -> None:
+    """Until Ctrl-C."""
+    with Server(folder, port) as server, suppress(KeyboardInterrupt):
+        print(f"Watching {folder} at {server.url}", flush=True)
+        to_stderr("Ctrl-C ends the watching, and not the run.")
+        if browser:  # one that runs in the terminal would block
+            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        server.serve_forever()

@@ -58,7 +58,7 @@ class Snapshot(Memory):
         if analysis is not None:
             experiment.inputs = experiment.inputs | analysis.arrays
             facts |= {"metrics": analysis.metrics, "details": analysis.details}
-        return as_dataset(experiment.variables(self), facts)
+        return as_dataset(experiment, self, facts)
 
     def progress(self) -> Progress | None:
         """Of the first stage that is not complete."""

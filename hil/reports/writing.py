@@ -6,7 +6,6 @@ from matplotlib.collections import Collection, QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from hil.catalog import PathLike
 from hil.errors import InputError
 from hil.reports import page
 from hil.reports.files import replacing
@@ -18,10 +17,8 @@ _DPI = 200
 _MOST_VECTOR_POINTS = 5000  # beyond this, an artist makes an SVG or PDF large and slow
 
 
-def report(run: PathLike, *, out: PathLike | None = None) -> Path:
-    """Write a run's page, and its figures in a folder beside it. Returns the page's path."""
-    snapshot = Snapshot(Path(run))
-    path = Path(run if out is None else out)
+def write_report(run: Path, path: Path) -> Path:
+    snapshot = Snapshot(run)
     if path.is_dir():
         path /= "report.html"
     _require_replaceable(path)
