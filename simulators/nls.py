@@ -78,19 +78,21 @@ def propagate_lines(
     beta3: float = 0.0,
     loss: float = 0.0,
     method: Method = "splitting",
+    steps: int | None = None,
     workers: int | None = None,
 ) -> NDArray[np.complex128]:
     """Propagate spectra (..., 2K+1): the amplitudes in √W of lines -K..K, `spacing` Hz apart.
 
     Returns lines -keep..keep, with shape (..., 2 keep + 1) or (..., tap, 2 keep + 1). Each field
-    gets as wide a grid as it needs, whatever K and `keep`. The rest is as for `propagate`.
+    gets as wide a grid as it needs, whatever K and `keep`; with `steps`, the smallest that holds
+    both. The rest is as for `propagate`.
     """
     amplitudes = _amplitudes("lines", lines)
     if amplitudes.shape[-1] % 2 == 0:
         raise InputError(f"lines must be an odd number, -K..K, but got {amplitudes.shape[-1]}.")
     _check_positive("spacing", spacing)
     _check_count("keep", keep, least=0)
-    run = _Run(_taps(length), beta2, beta3, gamma, loss, tolerance, method, None, workers)
+    run = _Run(_taps(length), beta2, beta3, gamma, loss, tolerance, method, steps, workers)
     results = run.carry(amplitudes, spacing, kept=2 * int(keep) + 1, forbid_spill=False)
     return results if np.ndim(length) else results[..., 0, :]
 
