@@ -1,0 +1,128 @@
+"""Playing a waveform into a reservoir, and cutting the record into nodes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.bench import Bench
+from hil.controls import ask
+from hil.errors import InputError
+from hil.job import Job
+from hil.limits import Limits
+from hil.roles import NOW, Detector
+from hil.samples import Samples
+from hil.station import Station
+from hil.steps import Block, Changes, Key, Stage, Step
+
+Floats = NDArray[np.float64]
+Window = tuple[float, float]  # the lowest and highest volts that the digitizer takes
+
+MOST_POINTS = 2**23  # in one record, on a digitizer with no stated memory
+_SHORTEST_WAVEFORM = 32
+_ARM = Step({("digitizer", "arm"): NOW}, trigger=False)
+_FIRE = Step({("generator", "fire"): NOW})
+
+
+def require_reservoir(job: Job) -> None:
+    bench, file = job.bench, job.bench_file
+    if bench.reservoir is None:
+        raise file.error("reservoir", "this needs a reservoir; try --bench reservoir-tanh")
+    for name in ("generator", "digitizer"):
+        if name not in bench.instruments:
+            raise file.error("instruments", f"a reservoir needs a {name}; add one")
+    laser = bench.instruments.get("laser")
+    if laser and not laser.power:
+        raise file.error("instruments.laser.power", "state the power to run at, like '5 mW'")
+
+
+def shot(volts: Floats) -> Block:
+    """The steps that play (sample,) volts once, and wait for the record."""
+    if len(volts) < _SHORTEST_WAVEFORM:
+        volts = np.pad(volts, (0, _SHORTEST_WAVEFORM - len(volts)))
+    return Step({("generator", "waveform"): Samples(volts[None])}, trigger=False), _ARM, _FIRE
+
+
+def record(station: Station, steps: Block = ()) -> Floats:
+    """Make these steps, then read the digitizer's first channel."""
+    for step in steps:
+        station.apply(step.changes)
+        station.controls.settle()
+    digitizer = station.instruments["digitizer"]
+    assert isinstance(digitizer, Detector)
+    ask("digitizer", digitizer.trigger)
+    return np.asarray(ask("digitizer", digitizer.fetch)[0, 0], dtype=np.float64)
+
+
+class Player:
+    """A slot is the time of one node. A delay loop gets a sample for each, a network for a step."""
+
+    def __init__(self, bench: Bench) -> None:
+        assert bench.reservoir
+        self.bench, self.part, self.limits = bench, bench.reservoir, Limits(bench)
+        self.digitizer = bench.instruments["digitizer"]
+        self.slots_per_sample = self.part.nodes if self.part.kind == "tanh" else 1
+        self.record_rate = self.part.oversampling / self.part.slot
+
+    @property
+    def widest(self) -> Window:
+        """What the reservoir can put out, with room for a bench that is not as stated."""
+        low, high = (-1.0, 1.0) if self.part.kind == "tanh" else (0.0, self.part.gain)
+        room = (high - low) * (1.0 if self.part.kind == "loop" else 0.05) + 8 * self.digitizer.noise
+        return low - room, high + room
+
+    def fitted(self, low: float, high: float) -> Window:
+        """The window for a signal that was seen, through the widest, to stay within these."""
+        bits, widest = self.digitizer.bits, self.widest
+        doubt = (widest[1] - widest[0]) / 2 ** (bits + 1) if bits else 0.0
+        half = max((high - low) / 2 + doubt + 6 * self.digitizer.noise, 1e-9)
+        half *= 1 + self.part.headroom
+        if bits:  # the outermost codes mean that it clipped
+            half /= max(1 - 3 / 2**bits, 0.25)
+        half = max(half, self.limits.bounds["digitizer", "span"][0] / 2)
+        return (low + high) / 2 - half, (low + high) / 2 + half
+
+    def most_slots(self, lag: int) -> int:
+        """How many slots one shot can hold, if its record starts `lag` points late."""
+        samples = self.bench.instruments["generator"].memory or MOST_POINTS
+        points = min(self.limits.bounds["digitizer", "points"][1], MOST_POINTS)
+        return min(samples * self.slots_per_sample, (int(points) - lag) // self.part.oversampling)
+
+    def setup(self, points: int, window: Window, lit: bool = True) -> Changes:
+        fewest = math.ceil(self.limits.bounds["digitizer", "points"][0])
+        settings: dict[Key, Any] = {
+            ("digitizer", "sample_rate"): self.record_rate,
+            ("digitizer", "points"): max(points, fewest),
+            ("digitizer", "span"): window[1] - window[0],
+            ("digitizer", "offset"): (window[0] + window[1]) / 2,
+            **shot(np.zeros(0))[0].changes,
+            ("generator", "sample_rate"): 1 / (self.part.slot * self.slots_per_sample),
+            ("generator", "output"): lit,
+        }
+        if laser := self.bench.instruments.get("laser"):
+            settings["laser", "wavelength"] = self.part.wavelength
+            settings["laser", "power"] = laser.power
+            settings["laser", "emission"] = lit
+        return settings
+
+    def one_shot(
+        self, name: str, volts: Floats, points: int, read: Callable[[Floats], Floats]
+    ) -> Stage:
+        """A stage that stores what `read` makes of one record through the widest window."""
+        steps, setup = shot(volts), self.setup(points, self.widest)
+        return Stage(name, setup, 1, lambda _: steps, lambda station, _: read(record(station)))
+
+    def slots(self, trace: Floats, lag: int, count: int) -> Floats:
+        """The mean of each slot's points."""
+        each = self.part.oversampling
+        points = trace[lag : lag + count * each]
+        return points if each == 1 else points.reshape(count, each).mean(axis=1)
+
+    def too_little_memory(self, what: str, slots: float) -> InputError:
+        return InputError(
+            f"{what} takes {math.ceil(slots / self.slots_per_sample):,} samples of the generator"
+            f" and over {math.ceil(slots * self.part.oversampling):,} points of the digitizer, more"
+            " than their memory holds; lower reservoir.nodes"
+        )
