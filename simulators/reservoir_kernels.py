@@ -1,33 +1,67 @@
 """The reservoirs' recurrences, compiled."""
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
+import numba
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+LANES = 4  # a network is padded to a multiple of this many nodes
+_LAST = 1 / 654729075
 
-@njit(cache=True, nogil=True)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _compiled(function: _Function) -> _Function:
+    njit: Any = numba.njit
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    return cast(_Function, njit(**options)(function))
+
+
+@_compiled
+def tanh(x: float) -> float:
+    """Good to a few roundings and, unlike the C library's, computed on several nodes at once.
+
+    Lambert's continued fraction gives tanh(x / 16) as p / q, whose angle is then doubled.
+    """
+    y = min(max(x, -19.5), 19.5) / 16
+    z = y * y
+    p = y * (1 + z * (8 / 57) + z * z * (7 / 1615 + z * (4 / 101745) + z * z * (1 / 11904165)))
+    q = 1 + z * (9 / 19) + z * z * (28 / 969 + z * (7 / 14535) + z * z * (1 / 440895 + z * _LAST))
+    for _ in range(4):
+        p, q = (p + p) * q, p * p + q * q
+    return p / q
+
+
+@_compiled
 def leaky_tanh(
     columns: Floats, weights: Floats, bias: float, alpha: float, inputs: Floats, states: Floats
 ) -> None:
-    """χ(n) = α χ(n-1) + (1-α) tanh(A χ(n-1) + w s(n) + b) from zero; `columns` is Aᵀ."""
-    nodes = len(weights)
-    state, drive = np.zeros(nodes), np.zeros(nodes)
+    """χ(n) = α χ(n-1) + (1-α) tanh(A χ(n-1) + w s(n) + b) from zero; `columns` is Aᵀ, padded."""
+    size = len(weights)
+    state, drive = np.zeros(size), np.zeros(size)
     for step in range(len(inputs)):
-        for node in range(nodes):
-            drive[node] = weights[node] * inputs[step] + bias
-        for source in range(nodes):
-            for node in range(nodes):
-                drive[node] += columns[source, node] * state[source]
-        for node in range(nodes):
-            state[node] = alpha * state[node] + (1 - alpha) * math.tanh(drive[node])
+        value = inputs[step]
+        for node in range(size):
+            drive[node] = weights[node] * value + bias
+        for group in range(0, size, LANES):
+            # Turning round at each step finds the columns last used still in the cache.
+            at = size - LANES - group if step & 1 else group
+            a, b, c, d = state[at], state[at + 1], state[at + 2], state[at + 3]
+            for node in range(size):
+                first = columns[at, node] * a + columns[at + 1, node] * b
+                drive[node] += first + (columns[at + 2, node] * c + columns[at + 3, node] * d)
+        for node in range(size):
+            state[node] = alpha * state[node] + (1 - alpha) * tanh(drive[node])
+        for node in range(states.shape[1]):
             states[step, node] = state[node]
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def delay_loop(
     phases: Floats,
     substeps: int,

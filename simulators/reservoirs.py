@@ -9,7 +9,7 @@ from hil.bench import Bench
 from hil.errors import InputError
 from hil.reservoir_parts import Reservoir
 
-from .reservoir_kernels import delay_loop, leaky_tanh
+from .reservoir_kernels import LANES, delay_loop, leaky_tanh
 from .shots import Device, Floats, Shot
 
 _NETWORK_STREAM = 0x7A24
@@ -54,7 +54,9 @@ class LeakyTanh:
 
     def __init__(self, part: Reservoir, seed: int) -> None:
         self.part = part
-        self.columns, self.weights = np.ascontiguousarray(network(part, seed).T), part.mask(seed)
+        padding = (0, -part.nodes % LANES)
+        self.columns = np.ascontiguousarray(np.pad(network(part, seed).T, padding))
+        self.weights = np.pad(part.mask(seed), padding)
 
     def respond(self, shots: Sequence[Shot]) -> Sequence[Floats]:
         return [self._record(shot)[None] for shot in shots]
