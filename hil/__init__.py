@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hil.api import analyze, compare, load, off, plan, resume, run
     from hil.errors import HilError, InputError
+    from hil.experiments.elm.transformer import CombTransformer
     from hil.experiments.health.api import calibrate, check
+    from hil.prediction import predict
     from hil.profile import Profile
     from hil.runs import Result
     from hil.session import Session, open
 
 __all__ = [
+    "CombTransformer",
     "HilError",
     "InputError",
     "Profile",
@@ -25,13 +28,15 @@ __all__ = [
     "off",
     "open",
     "plan",
+    "predict",
     "resume",
     "run",
 ]
 
 # Imported on first use, so that `hil --help` starts at once.
 _HOMES = {"HilError": "errors", "InputError": "errors", "Profile": "profile"}
-_HOMES |= {"Session": "session", "open": "session"}
+_HOMES |= {"Session": "session", "open": "session", "predict": "prediction"}
+_HOMES |= {"CombTransformer": "experiments.elm.transformer"}
 _HOMES |= dict.fromkeys(("calibrate", "check"), "experiments.health.api")
 
 

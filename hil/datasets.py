@@ -1,10 +1,12 @@
-"""Labelled data for classification: the built-in public sets, or a user's table."""
+"""Rows with a class or a number to learn: the built-in public sets, or a user's table."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,10 @@ from hil.tables import Table, TextColumnError, read_table
 
 MAX_CLASSES = 100
 _MIN_COUNTER_ROWS = 8  # fewer consecutive integers may be chance
+_IDENTIFIER_NAME = re.compile(r"(.*[\s_.-])?(id|index|nr|no|number)\.?|#|unnamed: 0", re.IGNORECASE)
+_MEASURED = re.compile(r"\s*[$€£<>~]?[-+−]?\d[\d.,' ]*[^\d]*")
+
+Task = Literal["classification", "regression"]
 
 _IRIS_FEATURES = tuple(
     f"{part} {size} (cm)" for part in ("sepal", "petal") for size in ("length", "width")
@@ -46,16 +52,27 @@ BUILT_IN = tuple(_BUNDLED)
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: NDArray[np.float64]  # (rows, features), all finite
-    labels: NDArray[np.int64]  # positions in `classes`
+    labels: NDArray[Any]  # positions in `classes`, or with no classes the numbers to learn
     classes: tuple[str, ...]
     feature_names: tuple[str, ...]
+    identifiers: tuple[str, ...] = ()  # columns that were left out unasked
 
 
-def load_dataset(source: str, *, target: str | None = None, ignore: Sequence[str] = ()) -> Dataset:
-    """Load a set named in `BUILT_IN`, or a file whose column `target` holds the classes."""
+def load_dataset(
+    source: str,
+    *,
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    features: Sequence[str] = (),
+    task: Task | None = None,
+) -> Dataset:
+    """Load a set named in `BUILT_IN`, or a file whose column `target` is to be learnt.
+
+    Unless `features` lists them, they are all the other columns but those that name the rows.
+    """
     if source in BUILT_IN:
-        if target is not None or ignore:
-            raise InputError(f"{source} is built in; remove data.target and data.ignore")
+        if target is not None or ignore or features or task == "regression":
+            raise InputError(f"{source} is built in; remove data.target, ignore, features and task")
         return _load_built_in(source)
     try:
         table = read_table(source)
@@ -65,18 +82,47 @@ def load_dataset(source: str, *, target: str | None = None, ignore: Sequence[str
         raise InputError(f"{error} (the built-in data sets are {', '.join(BUILT_IN)})") from error
     if target is None:
         raise InputError(
-            f"{source}: set data.target to the column of classes, one of {table.listing()}"
+            f"{source}: set data.target to the column to learn, one of {table.listing()}"
         )
     target_column = table.find(target)
-    ignored = {table.find(name) for name in ignore}
-    if target_column in ignored:
-        raise InputError(f"{source}: {target!r} is the target; remove it from data.ignore")
-    columns = [i for i in range(len(table.names)) if i != target_column and i not in ignored]
+    ignored, chosen = {table.find(name) for name in ignore}, list(map(table.find, features))
+    if target_column in (*ignored, *chosen):
+        key = "ignore" if target_column in ignored else "features"
+        raise InputError(f"{source}: {target!r} is the target; remove it from data.{key}")
+    others = [i for i in range(len(table.names)) if i != target_column and i not in ignored]
+    identifiers = [] if chosen else [i for i in others if names_the_rows(table, i)]
+    columns = [i for i in chosen or others if i not in identifiers and i not in ignored]
     if not columns:
-        raise InputError(f"{source} has no feature columns beside the target and data.ignore")
-    features = _read_features(table, columns)
-    labels, classes = _read_labels(table, target_column)
-    return Dataset(features, labels, classes, tuple(table.names[i] for i in columns))
+        raise InputError(
+            f"{source} has no feature columns beside the target, identifiers and data.ignore;"
+            " list them in data.features"
+        )
+    values = _read_features(table, columns)
+    labels, classes = _read_target(table, target_column, task)
+    names = (tuple(table.names[i] for i in group) for group in (columns, identifiers))
+    return Dataset(values, labels, classes, *names)
+
+
+def names_the_rows(table: Table, column: int) -> bool:
+    """Whether a column is an identifier, which would give the classes of a sorted file away."""
+    if len(table) < _MIN_COUNTER_ROWS:
+        return False
+    named = bool(_IDENTIFIER_NAME.fullmatch(table.names[column]))
+    try:
+        values = table.numbers([column])[:, 0]
+    except TextColumnError:
+        cells = table.cells(column)
+        # Numbers with a unit or a thousands separator are a feature to mend, not names.
+        return named or (len(set(cells)) == len(cells) and not _MEASURED.fullmatch(cells[0]))
+    except InputError:
+        return False
+    if (values != values.round()).any():
+        return False
+    return len(np.unique(values)) >= 0.9 * len(values) if named else _counts_rows(values)
+
+
+def class_name(value: float) -> str:
+    return repr(value + 0.0).removesuffix(".0")
 
 
 def _load_built_in(name: str) -> Dataset:
@@ -100,14 +146,8 @@ def _read_features(table: Table, columns: list[int]) -> NDArray[np.float64]:
             f"{error}; features must be numbers, so convert the column or add {error.column!r} "
             "to data.ignore"
         ) from error
-    for column, values in zip(columns, features.T, strict=True):
-        name = table.names[column]
-        table.find(name)  # refuses a name that two columns share
-        if _counts_rows(values):
-            raise InputError(
-                f"{table.path}: column {name!r} counts the rows, which gives the classes away "
-                f"in a sorted file; add {name!r} to data.ignore"
-            )
+    for column in columns:
+        table.find(table.names[column])  # refuses a name that two columns share
     return features
 
 
@@ -119,30 +159,43 @@ def _counts_rows(values: NDArray[np.float64]) -> bool:
     return bool(steps.all() and np.mean(steps == 1) >= 0.75)
 
 
-def _read_labels(table: Table, column: int) -> tuple[NDArray[np.int64], tuple[str, ...]]:
+def _read_target(
+    table: Table, column: int, task: Task | None
+) -> tuple[NDArray[Any], tuple[str, ...]]:
     """Number the classes in numeric or alphabetical order, so that row order does not matter."""
     cells = table.text(column)
+    where = f"{table.path}: the target {table.names[column]!r}"
+    most = min(MAX_CLASSES, len(cells) / 2)
     try:
         values = table.numbers([column])[:, 0]
-    except InputError:
+    except InputError as error:
+        # Among many different numbers, a word is a slip rather than a class.
+        if task == "regression" or (
+            not isinstance(error, TextColumnError) and len(set(cells)) > most
+        ):
+            raise
         classes = sorted(dict.fromkeys(cells), key=str.casefold)
         positions = {name: position for position, name in enumerate(classes)}
         labels = np.array([positions[cell] for cell in cells], dtype=np.int64)
-        fractional = False
+        hint = ""
     else:
         distinct, labels = np.unique(values, return_inverse=True)
-        classes = [repr(value + 0.0).removesuffix(".0") for value in distinct.tolist()]
-        fractional = bool((distinct != distinct.round()).any())
+        continuous = len(distinct) > (min(10, most) if (distinct % 1).any() else most)
+        if len(distinct) > 1 and (
+            task == "regression" or (task is None and continuous and not _counts_rows(values))
+        ):
+            return values, ()
+        classes = list(map(class_name, distinct.tolist()))
+        hint = ", or set data.task to regression"
 
-    where = f"{table.path}: the target {table.names[column]!r}"
-    fix = "set data.target to a column of class labels"
+    fix = "set data.target to another column"
     if len(classes) == 1:
         raise InputError(f"{where} has only one class, {classes[0]!r}; {fix}")
     counts = np.bincount(labels)
-    if len(classes) > min(MAX_CLASSES, len(cells) / 2) or (fractional and len(classes) > 10):
+    if len(classes) > most:
         raise InputError(
             f"{where} has {len(classes)} different values in {len(cells)} rows, so it looks "
-            f"continuous or like an identifier; {fix} (at most {MAX_CLASSES} classes)"
+            f"like an identifier; {fix} (of at most {MAX_CLASSES} classes){hint}"
         )
     for later, (first, second) in enumerate(pairwise(classes), 1):
         if first.casefold() == second.casefold():
@@ -157,6 +210,6 @@ def _read_labels(table: Table, column: int) -> tuple[NDArray[np.int64], tuple[st
             int(np.argmax(labels == counts.argmin())),
             column,
             "is the only row of its class, which cannot be both learnt and tested; correct or "
-            "delete the row",
+            f"delete the row{hint}",
         )
     return labels, tuple(classes)

@@ -1,8 +1,10 @@
 """What an experiment must provide to be planned, run, stored, resumed and analysed."""
 
+import typing
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
@@ -10,7 +12,6 @@ from pydantic import Field
 
 from hil.backend import Backend
 from hil.bench import Bench
-from hil.documents import Document
 from hil.errors import NotMeasuredError
 from hil.limits import Limits
 from hil.plotting import Plot
@@ -51,6 +52,10 @@ class Analysis(NamedTuple):
     details: dict[str, Any] = {}  # stored too, and added to the JSON output
 
 
+class Writable(typing.Protocol):
+    def write(self, path: Path, /) -> object: ...
+
+
 class Experiment(ABC):
     protocol_type: ClassVar[type[Protocol]] = Protocol
     # For error messages: the protocol key behind each setting.
@@ -59,6 +64,8 @@ class Experiment(ABC):
     analysis_keys: ClassVar[tuple[str, ...]] = ()
     # The variable that `hil compare` looks at.
     compared: str | None = None
+    # The experiment behind `hil predict`. Its protocol is this one's with a `predict` section.
+    predictor: ClassVar[str | None] = None
     # For sweeps: the keys that `read_inputs` depends on (None for any); the variables to stack
     # along the axes; whether the steps are the same at any fibre length, so that one simulated
     # pass can serve all lengths; and the metric that ranks the points, with +1 if more is better.
@@ -72,6 +79,11 @@ class Experiment(ABC):
         self.protocol: Any = job.protocol
         self.bench = job.bench
         self.inputs = self.read_inputs() if inputs is None else inputs
+
+    @classmethod
+    def variant(cls, protocol: Any) -> "type[Experiment]":
+        """The class that carries this protocol out."""
+        return cls
 
     @classmethod
     def is_analysis_key(cls, key: str) -> bool:
@@ -122,8 +134,8 @@ class Experiment(ABC):
         """Figures of the `swept_variables`, which have the dimensions `axes` ahead of their own."""
         return iter(())
 
-    def files(self, analysis: Analysis) -> dict[str, Document]:
-        """Protocols or benches to leave in a finished run's folder, by file name."""
+    def files(self, analysis: Analysis) -> Mapping[str, Writable]:
+        """What to leave in a finished run's folder, by file name."""
         return {}
 
     def summary(self, analysis: Analysis) -> list[str]:

@@ -100,8 +100,9 @@ class Job:
     ) -> None:
         self.protocol_file, self.bench_file = protocol_file, bench_file
         self.folders = folders or Folders(Path.cwd(), Path.cwd())
-        self.experiment_type = _experiment_type(protocol_file)
-        self.protocol = protocol_file.validate(self.experiment_type.protocol_type)
+        named = _experiment_type(protocol_file)
+        self.protocol: Any = protocol_file.validate(named.protocol_type)
+        self.experiment_type = named.variant(self.protocol)
         self.bench = bench_file.validate(Bench)
         self._inputs = inputs
         self.simulator: Callable[[Job], Memory] | None = None  # in a sweep, one that shares work

@@ -55,6 +55,13 @@ class Result:
         flag = {"emulators": True} if self.emulators else {}
         return {"run": self.run and str(self.run), **ending, **flag, **self.details}
 
+    def or_raise(self) -> "Result":
+        if self.error is not None:
+            if self.run:
+                self.error.add_note(f"The run so far is in {self.run}")
+            raise self.error
+        return self
+
     def __fspath__(self) -> str:
         return str(self.run)
 
@@ -95,17 +102,22 @@ def resume(
             return _result(
                 store, Job.stored(store), Analysis(facts["metrics"], {}, facts["details"])
             )
-        job = Job.stored(store, drivers=True)
-        if bench is not None:
-            job = job.with_addresses_of(read_bench(bench, {}))
-        elif facts["backend"] == "hardware":
-            for name, part in job.bench.instruments.items():
-                if part.options.get("password"):
-                    raise InputError(f"the {name}'s password is not stored; give --bench FILE")
+        job = job_to_rerun(store, bench, facts["backend"])
         _require_same_inputs(job)
         return _Session(job, job.backend(facts["backend"]), audience, store=store).carry_out(
             workers
         )
+
+
+def job_to_rerun(store: Store, bench: PathLike | None, backend: str | None) -> Job:
+    """A stored run's job with its drivers. `bench` supplies new addresses, and nothing else."""
+    job = Job.stored(store, drivers=True)
+    if bench is not None:
+        return job.with_addresses_of(read_bench(bench, {}))
+    for name, part in job.bench.instruments.items():
+        if backend == "hardware" and part.options.get("password"):
+            raise InputError(f"the {name}'s password is not stored; give --bench FILE")
+    return job
 
 
 def analyze(folder: Path, overrides: Overrides) -> Result:

@@ -1,11 +1,10 @@
-"""The one reader for users' tables: delimited text and NumPy .npz archives.
+"""The one reader for users' tables: delimited text, .xlsx workbooks and NumPy .npz archives.
 
 Cells are interpreted only when a column is asked for, so unused columns may hold anything.
 """
 
 import math
 import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hil.archives import check_bytes, read_arrays
 from hil.errors import InputError
-from hil.tables_text import CELL_END, check_size, read_delimited, tidy
-
-MAX_BYTES = 500_000_000
+from hil.tables_text import CELL_END, check_size, read_cells, read_delimited, tidy
+from hil.tables_workbook import sheet_rows
 
 _MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "inf", "+inf", "-inf"})
-_OTHER_FORMATS = frozenset({".xlsx", ".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"})
+_OTHER_FORMATS = frozenset({".xls", ".ods", ".npy", ".mat", ".parquet", ".gz", ".zip"})
 
 
 class TextColumnError(InputError):
@@ -40,7 +39,7 @@ class Table:
     # A text column is one string, its cells joined by CELL_END: a fraction of a list's memory.
     columns: Sequence[str | NDArray[Any]]
     lines: Sequence[int]  # of each row in the file; an archive counts rows from 1
-    delimiter: str | None  # None for an archive
+    delimiter: str | None  # None for a workbook or an archive
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -65,12 +64,12 @@ class Table:
         """An error that places and quotes one cell, then states `problem`."""
         return InputError(
             f"{self.path}, {'line' if self.delimiter else 'row'} {self.lines[row]}, column "
-            f"{self.names[column]!r}: {_quote(self._cells(column)[row].strip())} {problem}"
+            f"{self.names[column]!r}: {_quote(self.cells(column)[row].strip())} {problem}"
         )
 
     def text(self, column: int) -> list[str]:
         """A column's cells with their spacing tidied. Missing values are refused."""
-        cells = [tidy(cell) for cell in self._cells(column)]
+        cells = [tidy(cell) for cell in self.cells(column)]
         for row, cell in enumerate(cells):
             if cell.casefold() in _MISSING:
                 raise self._missing(row, column)
@@ -78,37 +77,49 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """A (rows, columns) array of finite numbers. Anything else in those columns is refused."""
-        values = np.empty((len(self), len(columns)))
+        return self._values(columns, float)
+
+    def complex_numbers(self, columns: Sequence[int]) -> NDArray[np.complex128]:
+        """As `numbers`, for cells such as -2.95+1.07i."""
+        return self._values(columns, complex)
+
+    def _values(self, columns: Sequence[int], kind: type[complex] | type[float]) -> NDArray[Any]:
+        values = np.empty((len(self), len(columns)), kind)
         for position, column in enumerate(columns):
-            values[:, position] = self._parse(column)
+            values[:, position] = self._parse(column, kind)
         self._check_decimal_mark(columns)
         return values
 
-    def _cells(self, column: int) -> list[str]:
+    def cells(self, column: int) -> list[str]:
+        """A column's cells as they are written."""
         data = self.columns[column]
         return data.split(CELL_END) if isinstance(data, str) else list(map(str, data.tolist()))
 
     def _missing(self, row: int, column: int) -> InputError:
         return self.error(row, column, "is missing or not finite; fill it in or delete the row")
 
-    def _parse(self, column: int) -> NDArray[Any]:
+    def _parse(self, column: int, kind: type[complex] | type[float]) -> NDArray[Any]:
         data = self.columns[column]
         if isinstance(data, str):
             # float() would read the identifier 1_2 as twelve.
-            cells = data.replace(",", ".").replace("−", "-").replace("_", "?").split(CELL_END)
+            text = data.replace(",", ".").replace("−", "-").replace("_", "?")
+            if kind is complex:
+                text = text.lower().replace("i", "j").replace("+-", "-")
+                text = text.replace(" + ", "+").replace(" - ", "-")
+            cells = text.split(CELL_END)
             try:
-                data = np.fromiter(map(float, cells), np.float64, len(cells))
+                data = np.fromiter(map(kind, cells), kind, len(cells))
             except ValueError:
-                data = np.array([_float_or_nan(cell) for cell in cells])
+                data = np.array([_number_or_nan(cell, kind) for cell in cells])
         bad = ~np.isfinite(data)
         if not bad.any():
             return data
         row = int(bad.argmax())
-        cell = self._cells(column)[row].strip()
+        cell = self.cells(column)[row].strip()
         if bad.all() and not re.fullmatch(r"[-+]?[\d.,' \xa0\u202f]+", cell):
             name = self.names[column]
             raise TextColumnError(str(self.error(row, column, "is not a number")), name)
-        if cell.casefold() in _MISSING:
+        if cell.casefold() in _MISSING or re.search(r"\b(nan|inf)[ij]?\b", cell.casefold()):
             raise self._missing(row, column)
         raise self.error(
             row,
@@ -153,38 +164,32 @@ class Table:
             )
 
 
-def read_table(path: str | Path) -> Table:
-    """Read a table with at least one row, or raise an `InputError` that says why not."""
-    path = Path(path)
+def read_table(path: str | Path, *, header_optional: bool = False) -> Table:
+    """Read a table with at least one row, or raise an `InputError` that says why not.
+
+    `book.xlsx#name` picks a sheet. With `header_optional`, a first row of numbers is data.
+    """
+    path, sheet = Path(path), None
+    if named := re.fullmatch(r"(.*\.xlsx)#(.+)", path.name, re.IGNORECASE):
+        path, sheet = path.with_name(named[1]), named[2]
+    suffix = path.suffix.lower()
     try:
         if not path.is_file():
             raise InputError(f"{path} is not a file; check the path")
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise InputError(f"{path}: cannot read {path.suffix} files; save it as CSV or .npz")
-        _check_bytes(path, path.stat().st_size)
-        if path.suffix.lower() == ".npz":
-            return _read_archive(path)
-        return Table(path, *read_delimited(path))
+        if suffix in _OTHER_FORMATS:
+            raise InputError(f"{path}: cannot read {suffix} files; save it as CSV, .xlsx or .npz")
+        check_bytes(path, path.stat().st_size)
+        if suffix == ".npz":
+            return _from_arrays(path, read_arrays(path))
+        if suffix == ".xlsx":
+            return Table(path, *read_cells(path, sheet_rows(path, sheet), header_optional), None)
+        layout, delimiter = read_delimited(path, header_optional)
+        return Table(path, *layout, delimiter)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
 
 
-def _read_archive(path: Path) -> Table:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_bytes(path, sum(member.file_size for member in archive.infolist()))
-            arrays = {}
-            for member in archive.namelist():
-                with archive.open(member) as stream:
-                    array = np.lib.format.read_array(stream, allow_pickle=False)
-                arrays[member.removesuffix(".npy")] = array
-    except InputError:
-        raise
-    except Exception as error:  # damage surfaces as many types, from zipfile, zlib and NumPy
-        raise InputError(
-            f"cannot read {path} ({error}); save arrays of numbers or strings with numpy.savez"
-        ) from error
-
+def _from_arrays(path: Path, arrays: dict[str, NDArray[Any]]) -> Table:
     names: list[str] = []
     columns: list[str | NDArray[Any]] = []
     rows = 0
@@ -212,22 +217,14 @@ def _read_archive(path: Path) -> Table:
     return Table(path, tuple(names), columns, range(1, rows + 1), None)
 
 
-def _check_bytes(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{path} holds {size / 1e6:.0f} MB, over the limit of {MAX_BYTES / 1e6:.0f} MB; "
-            "use fewer rows or columns"
-        )
-
-
 def _may_be_thousands(text: str, mark: str) -> bool:
     grouped = re.compile(rf"\s*[-+−]?([1-9]\d{{0,2}}[{mark}]\d{{3}})\s*")
     return all(mark not in cell or grouped.fullmatch(cell) for cell in text.split(CELL_END))
 
 
-def _float_or_nan(cell: str) -> float:
+def _number_or_nan(cell: str, kind: type[complex] | type[float]) -> complex:
     try:
-        return float(cell)
+        return kind(cell)
     except ValueError:
         return math.nan
 

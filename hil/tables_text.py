@@ -1,4 +1,4 @@
-"""The layout of delimited text, for `hil.tables`: its delimiter, header and rows."""
+"""The layout of a table in text cells, for `hil.tables`: its delimiter, header and rows."""
 
 import csv
 import re
@@ -24,10 +24,14 @@ _DELIMITERS = "\t;,| "  # in order of preference
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2 * MAX_LINE_LENGTH
 _CHUNK_CELLS = 10_000
-_NUMBER = re.compile(r"\s*[-+−]?(\d+([.,]\d+)*\.?|[.,]\d+)([eE][-+]?\d+)?\s*")
+_REAL = r"(\d+([.,]\d+)*\.?|[.,]\d+)([eE][-+]?\d+)?"
+_NUMBER = re.compile(rf"\s*\(?[-+−]?{_REAL}([ijIJ]|\s?[-+−]-?\s?{_REAL}[ijIJ])?\)?\s*")
+_NOT_FINITE = re.compile(r".*(nan|inf)[ij)]*|(nan|inf|-inf)[-+].*|", re.IGNORECASE)
 _SAVE_AS_UTF8 = "is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')"
 
 Record = tuple[int, list[str]]  # first line, cells
+# The names, each column's cells joined by CELL_END, and the rows' lines.
+Layout = tuple[tuple[str, ...], list[str], Sequence[int]]
 
 
 def tidy(cell: str) -> str:
@@ -45,8 +49,8 @@ def check_size(path: Path, rows: int, columns: int) -> None:
             raise InputError(f"{path} is over the limit of {limit:,} {unit}; use a smaller table")
 
 
-def read_delimited(path: Path) -> tuple[tuple[str, ...], list[str], Sequence[int], str]:
-    """Return the names, each column's cells joined by CELL_END, the rows' lines, the delimiter."""
+def read_delimited(path: Path, header_optional: bool) -> tuple[Layout, str]:
+    """The table and its delimiter."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as stream:
             lines = _lines(path, stream)
@@ -58,17 +62,30 @@ def read_delimited(path: Path) -> tuple[tuple[str, ...], list[str], Sequence[int
             if not samples[delimiter]:
                 next(records, None)  # raises the cause, if it was bad quoting
                 raise InputError(f"{path} is empty")
-            header_line, names = _header(path, samples[delimiter], delimiter)
+            header = _header(path, samples[delimiter], delimiter, header_optional)
             # Counting lines refuses a huge table before the slow work of parsing it.
-            check_size(path, _count_lines(path) - header_line, len(names))
-            body = (record for record in records if record[0] > header_line)
-            columns, row_lines = _columns(path, body, header_line, len(names))
+            check_size(path, _count_lines(path) - header[0], len(header[1]))
+            return _layout(path, header, records), delimiter
     except UnicodeDecodeError as error:
         raise InputError(f"{path} {_SAVE_AS_UTF8}") from error
+
+
+def read_cells(path: Path, records: Iterator[Record], header_optional: bool) -> Layout:
+    """The table in rows that are already split into cells."""
+    head = list(islice(records, _SAMPLE_LINES))
+    if not head:
+        raise InputError(f"{path} is empty")
+    header = _header(path, list(map(_trimmed, head)), "", header_optional)
+    return _layout(path, header, chain(head, records))
+
+
+def _layout(path: Path, header: Record, records: Iterator[Record]) -> Layout:
+    header_line, names = header
+    body = (record for record in records if record[0] > header_line)
+    columns, lines = _columns(path, body, header_line, len(names))
     # A spreadsheet saves the empty columns beside a table too.
     kept = [i for i, name in enumerate(names) if name or columns[i].strip(CELL_END + " ")]
-    kept_names = tuple(names[i] or f"column {i + 1}" for i in kept)
-    return kept_names, [columns[i] for i in kept], row_lines, delimiter
+    return tuple(names[i] or f"column {i + 1}" for i in kept), [columns[i] for i in kept], lines
 
 
 def _count_lines(path: Path) -> int:
@@ -118,22 +135,26 @@ def _records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Recor
 
 
 def _sample(path: Path, head: list[str], delimiter: str) -> list[Record]:
-    """The first rows as this delimiter splits them, without trailing empty cells."""
+    """The first rows as this delimiter splits them."""
     sample = []
     with suppress(InputError):  # the wrong delimiter, or a fault that the full pass will report
-        for line, cells in _records(path, head, delimiter):
-            cells = [tidy(cell) for cell in cells]
-            while not cells[-1]:
-                cells.pop()
-            sample.append((line, cells))
+        for record in _records(path, head, delimiter):
+            sample.append(_trimmed(record))
     return sample
+
+
+def _trimmed(record: Record) -> Record:
+    cells = [tidy(cell) for cell in record[1]]
+    while not cells[-1]:
+        cells.pop()
+    return record[0], cells
 
 
 def _count_numbers(records: Iterable[Record]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for _, cells in records for cell in cells)
 
 
-def _header(path: Path, sample: list[Record], delimiter: str) -> Record:
+def _header(path: Path, sample: list[Record], delimiter: str, optional: bool) -> Record:
     """Find the row of names: the first that is as wide as the data. Rows above it are titles."""
     numeric = [record for record in sample if _count_numbers([record])] or sample
     widths = Counter(len(cells) for _, cells in numeric)
@@ -148,6 +169,8 @@ def _header(path: Path, sample: list[Record], delimiter: str) -> Record:
         del names[0]
     names[0] = names[0].removeprefix("# ")
     words = {i: name for i, name in enumerate(names[:width]) if not _NUMBER.fullmatch(name)}
+    if optional and len(words) < width and all(map(_NOT_FINITE.fullmatch, words.values())):
+        return line - 1, [""] * width
     recurs = any(cells[i] == word for _, cells in below for i, word in words.items())
     if len(words) < width and (recurs or not words):
         if above := [record for record in sample if record[0] < line]:

@@ -3,12 +3,13 @@ import re
 from contextlib import suppress
 
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from hil import tables, tables_text
+from hil import archives, tables_text
 from hil.errors import InputError
 from hil.tables import read_table
 
@@ -145,7 +146,7 @@ def test_a_damaged_file_gives_whole_rows_or_an_input_error(path, position, junk)
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(tables, "MAX_BYTES")]
+    [(archives, "MAX_BYTES")]
     + [(tables_text, f"MAX_{name}") for name in ("ROWS", "COLUMNS", "CELLS", "LINE_LENGTH")],
 )
 def test_size_limits(path, monkeypatch, module, limit):
@@ -155,12 +156,13 @@ def test_size_limits(path, monkeypatch, module, limit):
 
 
 def test_other_paths_are_refused(tmp_path):
-    for name in ("book.xlsx", "broken.npz"):
+    for name in ("book.xls", "book.xlsx", "broken.npz"):
         (tmp_path / name).write_text(CLEAN)
     for name, message in [
         ("absent.csv", "not a file"),
         (".", "not a file"),
-        ("book.xlsx", "save it as CSV"),
+        ("book.xls", "save it as CSV"),
+        ("book.xlsx", "save it again"),
         ("broken.npz", "numpy.savez"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -190,7 +192,59 @@ def test_an_archive_gives_a_column_for_each_vector(tmp_path):
     ],
 )
 def test_unusable_archives_are_refused(tmp_path, monkeypatch, arrays, message):
-    monkeypatch.setattr(tables, "MAX_BYTES", 5000)
+    monkeypatch.setattr(archives, "MAX_BYTES", 5000)
     np.savez_compressed(tmp_path / "a.npz", **arrays)
     with pytest.raises(InputError, match=message):
         read_table(tmp_path / "a.npz")
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_gives_what_the_text_file_gives(tmp_path):
+    rows = [["My flowers"], [], [None, "X", "y", "kind"]]
+    rows += [[None, 1.5, -2, "red"], [], [None, 0.25, 300, "blue"], [None, 4, 5.125, "red"]]
+    table = read_table(save_workbook(tmp_path / "Book.XLSX", flowers=rows))
+    values = table.numbers([table.find("x"), table.find("y")]).tolist()
+    assert (values, table.text(table.find("kind"))) == read(tmp_path / "clean.csv", CLEAN)
+
+
+def test_a_workbooks_gaps_are_placed_and_its_sheets_must_be_told_apart(tmp_path):
+    rows = [["x", "y"], [1, 2], [None, 3], [4, 5]]
+    path = save_workbook(tmp_path / "book.xlsx", Monday=rows, Tuesday=rows[:2])
+    with pytest.raises(InputError, match=r"sheets 'Monday', 'Tuesday'.*book\.xlsx#Monday"):
+        read_table(path)
+    assert read_table(f"{path}#tuesday").numbers([0, 1]).tolist() == [[1, 2]]
+    with pytest.raises(InputError, match="row 3, column 'x': '' is missing"):
+        read_table(f"{path}#Monday").numbers([0])
+
+
+def test_a_stray_cell_far_out_in_a_workbook_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["NTP1000000"] = "x", 1
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match="over the limit"):
+        read_table(tmp_path / "book.xlsx")
+
+
+@given(st.lists(st.complex_numbers(allow_nan=False, allow_infinity=False), min_size=4, max_size=4))
+def test_complex_cells_without_a_header_round_trip(path, values):
+    for spelling in ("{0.real!r}{0.imag:+}i", " ({0.real:.17e}{0.imag:+.17e}j)"):
+        cells = list(map(spelling.format, values))
+        path.write_text("A title\n{},{}\n{},{}\n".format(*cells))
+        table = read_table(path, header_optional=True)
+        assert table.complex_numbers([0, 1]).ravel().tolist() == values
+
+
+@pytest.mark.parametrize("cell", ["nan", "NaN+NaNi", "inf", ""])
+def test_a_first_row_with_a_gap_is_not_taken_for_a_header(path, cell):
+    path.write_text(f"{cell},1+2i\n1-1i,2i\n3,4\n")
+    with pytest.raises(InputError, match=r"line 1.*missing or not finite"):
+        read_table(path, header_optional=True).complex_numbers([0, 1])

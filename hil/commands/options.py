@@ -15,6 +15,9 @@ RunArgument = Annotated[Path, typer.Argument(help="A run's folder.")]
 BenchOption = Annotated[
     str | None, typer.Option(help="A bench file or name, in place of the protocol's.")
 ]
+AddressesOption = Annotated[
+    str | None, typer.Option(help="A bench file to take new addresses from.")
+]
 BackendOption = Annotated[
     str | None,
     typer.Option(help="sim, emulated, hardware or replay. Required if the bench has addresses."),

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hil.commands.options import (
+    AddressesOption,
     BackendOption,
     BenchOption,
     JsonOption,
@@ -72,11 +73,28 @@ def plan(
 
 
 @app.command()
+def predict(
+    run: RunArgument,
+    data: Annotated[Path, typer.Argument(help="A table with the run's feature columns.")],
+    backend: BackendOption = None,
+    bench: AddressesOption = None,
+    out: OutOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Put new rows through a finished run's bench, preprocessing and weights."""
+    from hil import runs, terminal
+    from hil.prediction import prediction_job
+
+    job = prediction_job(run, data, bench, backend)
+    with terminal.audience() as audience:
+        result = runs.start(job, job.backend(backend), out, audience)
+    raise typer.Exit(terminal.show_result(result, json))
+
+
+@app.command()
 def resume(
     run: RunArgument,
-    bench: Annotated[
-        str | None, typer.Option(help="A bench file to take new addresses from.")
-    ] = None,
+    bench: AddressesOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     json: JsonOption = False,

@@ -1,6 +1,7 @@
 """Steps that put a mask on the comb and read its lines, on whichever instruments the bench has."""
 
 import math
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,10 @@ def launch_power(comb: Comb, masks: Floats) -> float:
     return float(comb.power * (1 - removed))
 
 
+def _attenuation(fields: Floats) -> tuple[float, ...]:
+    return tuple([-20 * math.log10(x) + 0.0 if x > 0 else math.inf for x in fields.tolist()])
+
+
 class CombSteps:
     """Masks are field transmissions of the `masked` central lines; `lines` lines are read."""
 
@@ -84,6 +89,18 @@ class CombSteps:
                 parts[selector], selections, Bins(carrier, comb.spacing, lines // 2)
             )
 
+    def summing(self, transmissions: Floats) -> "CombSteps":
+        """Steps that read, in place of lines, a sum for each row of power transmissions."""
+        layout = self._slots(self._selector[0], -(self.lines // 2), self.lines)
+        sums = copy(self)
+        sums._selections = [
+            Step({self._selector: layout._replace(attenuation=_attenuation(np.sqrt(row)))})
+            for row in transmissions
+        ]
+        sums.lines = sums.triggers = len(transmissions)
+        sums.ports, sums._unmixing = 1, None
+        return sums
+
     def setup(self, launch: float, mask: Floats, light: bool = True) -> dict[Key, Any]:
         """Every setting, starting from `mask`. An amplifier is held at `launch`."""
         comb, parts = self.comb, self.bench.instruments
@@ -109,10 +126,9 @@ class CombSteps:
         """Reading every other block backwards lets it start where the last one ended."""
         if self._predistort:
             mask = self._predistort(mask)
-        attenuation = [-20 * math.log10(x) + 0.0 if x > 0 else math.inf for x in mask.tolist()]
         edges, _, phase, port, outside = self._open_mask
         first, *rest = self._selections[::-1] if backwards else self._selections
-        profile = Profile(edges, tuple(attenuation), phase, port, outside)
+        profile = Profile(edges, _attenuation(mask), phase, port, outside)
         return [Step({MASK: profile, **first.changes}), *rest]
 
     def by_line(self, values: Floats, backwards: NDArray[np.bool_] | bool = False) -> Floats:

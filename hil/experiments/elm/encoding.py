@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 # Differences below this fraction of a quantity's size are rounding error, not signal.
 ROUNDING = 1e-12
 MILLIWATT = 1e-3
+_PREFIX = "preprocessing."
 
 
 def varies(mean: Floats, deviation: Floats) -> NDArray[np.bool_]:
@@ -60,16 +61,16 @@ class Preprocessing:
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Everything that `from_arrays` needs. There is no "projection" without PCA."""
         stored = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: np.asarray(value) for name, value in stored.items() if value is not None}
+        return {_PREFIX + k: np.asarray(value) for k, value in stored.items() if value is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> Self:
         def stored(name: str) -> Floats:
-            return np.asarray(arrays[name], dtype=np.float64)
+            return np.asarray(arrays[_PREFIX + name], dtype=np.float64)
 
         return cls(
             centre=stored("centre"),
-            projection=stored("projection") if "projection" in arrays else None,
+            projection=stored("projection") if _PREFIX + "projection" in arrays else None,
             low=stored("low"),
             span=stored("span"),
             explained_variance=stored("explained_variance").item(),

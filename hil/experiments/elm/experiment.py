@@ -1,37 +1,35 @@
 """Encode each row on the comb, read the lines behind the fibre, and train a readout on them."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hil.datasets import BUILT_IN, load_dataset
-from hil.drift import relative_gain
+from hil.datasets import BUILT_IN, Dataset, load_dataset
 from hil.errors import InputError, NotMeasuredError
 from hil.experiment import Analysis, Arrays, Experiment, Variable
-from hil.experiments.elm import scoring
-from hil.experiments.elm.comb_steps import COMB_ORIGINS, CombSteps, launch_power, require_comb_parts
-from hil.experiments.elm.encoding import Preprocessing, masks
+from hil.experiments.elm import heldout, scoring
+from hil.experiments.elm.encoding import Floats, Preprocessing
 from hil.experiments.elm.protocol import MAX_LINES, ElmProtocol
-from hil.job import Job
+from hil.experiments.elm.rows import RowExperiment, measuring_order
+from hil.experiments.elm.trained import Examples, Trained
+from hil.plotting import Plot
 from hil.records import Records
-from hil.steps import Key, Stage
 
-Floats = NDArray[np.float64]
+if TYPE_CHECKING:
+    import xarray
 
 _LINEAR_TWIN = "linear_twin_power"
 
 
-class Elm(Experiment):
-    protocol: ElmProtocol
-    protocol_type = ElmProtocol
-    origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS
-    compared = "power"
-    input_keys = ("data", "encoding.components", "encoding.scaling", "measurement.order", "seed")
+class Elm(RowExperiment):
+    input_keys = (
+        *("data", "encoding.components", "encoding.scaling", "readout.lines", "readout.optical"),
+        *("measurement.order", "seed"),
+    )
     swept_variables = ("power",)
     tappable = True
+    predictor = "elm-predict"
     ranking = ("accuracy", 1)
     analysis_keys = (
         *(f"readout.{key}" for key in ("feature", "model", "alpha", "standardize")),
@@ -40,33 +38,21 @@ class Elm(Experiment):
         "measurement.correct_drift",
     )
 
-    def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
-        require_comb_parts(job)
-        super().__init__(job, inputs)
-        self.order = self.inputs["order"]
-        self.masks = masks(self.inputs["encoded"], self.protocol.encoding.scheme)
-        self.launch = launch_power(self.protocol.comb, self.masks)
-        compensate = bool(self.bench.calibrated and self.protocol.measurement.compensate_crosstalk)
-        self.steps = CombSteps(
-            self.bench,
-            self.protocol.comb,
-            self.masks.shape[1],
-            self.protocol.readout.lines,
-            compensate,
-        )
+    @classmethod
+    def variant(cls, protocol: ElmProtocol) -> type[Experiment]:
+        from hil.experiments.elm.optical import OpticalElm
+
+        return OpticalElm if protocol.readout.optical else cls
 
     def read_inputs(self) -> Arrays:
-        data, encoding, file = self.protocol.data, self.protocol.encoding, self.job.protocol_file
-        source = data.source.lower()
-        if source not in BUILT_IN:
-            source = str(self.job.path("data.source", data.source))
-        try:
-            dataset = load_dataset(source, target=data.target, ignore=data.ignore)
-        except InputError as error:
-            raise file.error("data.source", str(error)) from None
+        protocol, file, dataset = self.protocol, self.job.protocol_file, self._dataset()
+        if not dataset.classes:
+            self._require_regression()
+        held_out = heldout.split(dataset.labels, protocol.holdout, protocol.seed)
+        known = dataset.features[~held_out]
         try:
             preprocessing = Preprocessing.fit(
-                dataset.features, components=encoding.components, scaling=encoding.scaling
+                known, components=protocol.components(known.shape[1]), scaling=protocol.scaling
             )
         except InputError as error:
             raise file.error("encoding.components", str(error)) from None
@@ -74,101 +60,96 @@ class Elm(Experiment):
         if encoded.shape[1] > MAX_LINES // 2:
             message = f"at most {MAX_LINES // 2} values fit on the comb; set this to keep fewer"
             raise file.error("encoding.components", message)
-        order = np.arange(len(encoded))
-        if self.protocol.measurement.order == "shuffled":
-            # A stream of its own, so that the order says nothing about the readout's splits.
-            np.random.default_rng([self.protocol.seed, 1]).shuffle(order)
         return {
             "features": dataset.features,
             "feature_names": np.array(dataset.feature_names),
+            "identifiers": np.array(dataset.identifiers, dtype=str),
             "labels": dataset.labels,
-            "classes": np.array(dataset.classes),
+            "classes": np.array(dataset.classes, dtype=str),
+            "held_out": held_out,
             "encoded": encoded,
-            "order": order,
-            **{f"preprocessing.{name}": array for name, array in preprocessing.arrays().items()},
+            "order": measuring_order(protocol, len(encoded)),
+            **preprocessing.arrays(),
         }
 
-    def stages(self, store: Records) -> Iterator[Stage]:
-        steps, typical = self.steps, self.masks.mean(axis=0)
-        yield steps.dark_stage(self.launch, typical)
-        least = 0.0
-        with suppress(NotMeasuredError):  # the stage can be checked before the dark is measured
-            least = steps.least_reference(store.readings("dark"))
-        yield Stage(
-            "rows",
-            steps.setup(self.launch, typical),
-            len(self.order),
-            lambda index: steps.block(self.masks[self.order[index]], backwards=not index % 2),
-            reference=steps.block(typical),
-            interval=self.protocol.measurement.reference_every,
-            least_reference=least,
-        )
+    def training_rows(self) -> Floats:
+        return np.asarray(self.inputs["encoded"][~self.inputs["held_out"]])
 
     def variables(self, store: Records) -> dict[str, Variable]:
-        steps, samples = self.steps, len(self.order)
-        line = np.arange(steps.lines) - steps.lines // 2
-        power, raw = np.full((2, samples, steps.lines), np.nan)
-        time, reference_time = np.full(samples, np.nan), np.empty(0)
-        dark_power, reference_power = np.full(steps.lines, np.nan), np.empty((0, steps.lines))
-        with suppress(NotMeasuredError):
-            dark, readings = store.readings("dark").values.mean(axis=0), store.readings("rows")
-            rows = readings.blocks().grouped(steps.triggers)
-            references = readings.references().grouped(steps.triggers)
-            references = references._replace(values=references.values - dark)
-            corrected = rows.values - dark
-            if self.protocol.measurement.correct_drift:
-                corrected /= relative_gain(rows, references)[:, :, None]
-            sample, backwards = self.order[rows.block], rows.block % 2 == 0
-            power[sample] = steps.unmixed(steps.by_line(corrected, backwards))
-            raw[sample] = steps.by_line(rows.values, backwards)
-            time[sample], reference_time = rows.time[:, 0], references.time[:, 0]
-            dark_power = steps.by_line(np.tile(dark, (1, steps.triggers, 1)))[0]
-            reference_power = steps.by_line(references.values)
-        return {
-            "sample": Variable(("sample",), np.arange(samples)),
-            "line": Variable(("line",), line),
-            "power": Variable(("sample", "line"), power, "W"),
-            "raw_power": Variable(("sample", "line"), raw, "W"),
-            "label": Variable(("sample",), self.inputs["classes"][self.inputs["labels"]]),
-            "encoded": Variable(("sample", "component"), self.inputs["encoded"], "1"),
-            "time": Variable(("sample",), time, "s"),
-            "line_offset": Variable(("line",), line * self.protocol.comb.spacing, "Hz"),
-            "dark_power": Variable(("line",), dark_power, "W"),
-            "reference_power": Variable(("reference", "line"), reference_power, "W"),
-            "reference_time": Variable(("reference",), reference_time, "s"),
-            "launch_power": Variable((), np.array(self.launch), "W"),
-        }
-
-    def signal(self, store: Records) -> Floats:
-        return self.variables(store)["power"].values
+        inputs, variables = self.inputs, super().variables(store)
+        labels, classes = inputs["labels"], inputs["classes"]
+        if self.protocol.holdout:
+            variables["held_out"] = Variable(("sample",), inputs["held_out"])
+        if classes.size:
+            variables["label"] = Variable(("sample",), classes[labels])
+        else:
+            variables["target"] = Variable(("sample",), labels)
+        if "predicted" in inputs:
+            variables["predicted"] = Variable(("sample",), inputs["predicted"])
+        if "confusion" in inputs:
+            dims = ("true_class", "predicted_class")
+            variables["confusion"] = Variable(dims, inputs["confusion"])
+            variables |= {dim: Variable((dim,), classes) for dim in dims}
+        return variables
 
     def analyze(self, store: Records) -> Analysis:
-        power = self.signal(store)
+        readout, measured = self.protocol.readout, self.measured(store, "rows", self.steps)
+        examples = self.examples(measured.power)
         twin = self.inputs.get(self._twin_name())
         if twin is None:
             twin = self.linear_twin()
-        measured = np.isfinite(power).all(axis=1)
-        metrics = scoring.score_with_controls(
-            self.protocol.readout,
-            self.protocol.seed,
-            labels=self.inputs["labels"][measured],
-            power=power[measured],
-            linear_twin=twin[measured],
-            encoded=self.inputs["encoded"][measured],
-        )
-        return Analysis(metrics, {self._twin_name(): twin})
+        trained = Trained.fit(readout, examples, measured.power, measured.reference[0])
+        controls = {
+            "linear_twin_": scoring.readout_features(readout, twin, examples.train),
+            "no_optics_": self.inputs["encoded"],
+        }
+        features = {"": trained.features(measured.power), **controls}
+        metrics, arrays = scoring.score_each(readout, self.protocol.seed, examples, features)
+        if self.protocol.holdout:
+            preprocessing = Preprocessing.from_arrays(self.inputs)
+            metrics["clipped"] = preprocessing.clipped(self.inputs["features"])
+        return Analysis(metrics, arrays | trained.arrays() | {self._twin_name(): twin})
+
+    def examples(self, power: Floats) -> Examples:
+        """The training and held-out rows among those measured so far."""
+        labels, held_out = self.inputs["labels"], self.inputs["held_out"]
+        done = np.isfinite(power).all(axis=1)
+        train, test = np.flatnonzero(done & ~held_out), np.flatnonzero(done & held_out)
+        if len(np.unique(labels[train])) < 2 or (self.protocol.holdout and len(test) < 2):
+            raise NotMeasuredError(f"{done.sum()} rows are measured so far: too few to score")
+        return Examples(labels, len(self.inputs["classes"]), train, test)
 
     def summary(self, analysis: Analysis) -> list[str]:
-        metrics = analysis.metrics
-        fitted = "Scaling" if self.protocol.encoding.components is None else "PCA and scaling"
-        return [
-            *scoring.table(metrics),
-            f"Mean ± deviation over {self.protocol.readout.splits} random splits of"
-            f" {metrics['rows']:.0f} rows. {fitted} used all rows, but no labels.",
-        ]
+        metrics, inputs = analysis.metrics, self.inputs
+        fitted = "PCA and scaling" if "preprocessing.projection" in inputs else "Scaling"
+        lines = scoring.table(metrics)
+        if self.protocol.holdout:
+            tested, trained = metrics["held_out_rows"], metrics["rows"] - metrics["held_out_rows"]
+            lines += [
+                f"On {tested:.0f} rows held out before measuring, with 95 % intervals. {fitted}"
+                f" and the readout used the other {trained:.0f}.",
+                f"{inputs['features'].shape[1]} features became {inputs['encoded'].shape[1]} values"
+                f" on the comb; {metrics['clipped']:.0f} held-out values were clipped to [0, 1].",
+            ]
+        else:
+            lines.append(
+                f"Mean ± deviation over {self.protocol.readout.splits} random splits of"
+                f" {metrics['rows']:.0f} rows. {fitted} used all rows, but no labels."
+            )
+        if inputs["identifiers"].size:
+            names = ", ".join(map(repr, inputs["identifiers"].tolist()))
+            lines.append(f"Left out as identifiers: {names}. Listing data.features overrides that.")
+        return lines
 
-    def _twin_name(self) -> str:
-        return _LINEAR_TWIN + ("" if self.protocol.measurement.correct_drift else "_uncorrected")
+    def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
+        from hil.experiments.elm import plots
+
+        return plots.run_plots(data)
+
+    def sweep_plots(self, data: "xarray.Dataset", axes: list[str]) -> Iterator[Plot]:
+        from hil.experiments.elm import plots
+
+        return plots.sweep_plots(data, axes)
 
     def linear_twin(self) -> Floats:
         """What this bench would read with no Kerr effect, in the fibre or the amplifier."""
@@ -176,4 +157,24 @@ class Elm(Experiment):
         if "amplifier" in self.bench.instruments:
             changes["bench.instruments.amplifier.gamma"] = "0 /(W km)"
         twin = self.job.with_values(changes)
-        return twin.experiment.variables(twin.simulate())["power"].values
+        return np.asarray(twin.experiment.signal(twin.simulate()))
+
+    def _twin_name(self) -> str:
+        return _LINEAR_TWIN + ("" if self.protocol.measurement.correct_drift else "_uncorrected")
+
+    def _dataset(self) -> Dataset:
+        data = self.protocol.data
+        source = data.source.lower()
+        if source not in BUILT_IN:
+            source = str(self.job.path("data.source", data.source))
+        try:
+            return load_dataset(source, **data.model_dump(exclude={"source", "holdout"}))
+        except InputError as error:
+            raise self.job.protocol_file.error("data.source", str(error)) from None
+
+    def _require_regression(self) -> None:
+        file, why = self.job.protocol_file, "the target is a number, not a class"
+        if not self.protocol.holdout:
+            raise file.error("data.holdout", f"{why}, and is scored on held-out rows; remove this")
+        if self.protocol.readout.model == "logistic":
+            raise file.error("readout.model", f"{why}; use linear or ridge")

@@ -2,25 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, groupby, islice
-from typing import Literal
+from itertools import groupby, islice
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hil.errors import HilError, InputError
+from hil.errors import InputError
 from hil.experiments.elm.encoding import Floats, varies
+from hil.experiments.elm.fitting import MAX_NEWTON_WEIGHTS, Model, fit, fit_softmax, whitening
 
 Indices = NDArray[np.int64]
 Split = tuple[Indices, Indices]
 
 _BATCH_VALUES = 250_000  # per working array: bounds memory and keeps a batch in cache
-_RANK_CUTOFF = 1e-10  # weaker directions are rounding error, such as SYM's line k minus line -k
 _MAX_CONDITION = 1e6  # beyond this, normal equations lose too many digits
 _JITTER = 1e-14  # keeps a singular system in a batch from failing the others
-_MAX_NEWTON_WEIGHTS = 2000  # beyond this, a Hessian takes too much time and memory
-_NEWTON_STEPS = 200
-_NEWTON_TOLERANCE = 1e-9  # on the loss; the step taken after reaching it squares the error
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +45,7 @@ def evaluate(
     labels: ArrayLike,
     splits: Iterable[tuple[ArrayLike, ArrayLike]],
     *,
-    model: Literal["linear", "ridge", "logistic"],
+    model: Model,
     alpha: float,
     standardize: bool,
 ) -> Scores:
@@ -78,11 +74,9 @@ def evaluate(
     accuracy, f1 = [], []
     confusion = np.zeros((classes, classes), dtype=np.int64)
     for train, test in _batches(splits, batch):
-        counts = _confusions(truth[test], predict(train, test), classes)
-        hits = counts.diagonal(axis1=1, axis2=2)
-        mentions = counts.sum(axis=1) + counts.sum(axis=2)
-        accuracy.append(hits.sum(axis=1) / test.shape[1])
-        f1.append((2 * hits / np.maximum(mentions, 1)).sum(axis=1) / (mentions > 0).sum(axis=1))
+        counts = confusions(truth[test], predict(train, test), classes)
+        accuracy.append(counts.trace(axis1=1, axis2=2) / test.shape[1])
+        f1.append(macro_f1(counts))
         confusion += counts.sum(axis=0)
     if not accuracy:
         raise InputError("the readout needs at least one split")
@@ -99,24 +93,16 @@ def _batches(splits: Iterable[tuple[ArrayLike, ArrayLike]], size: int) -> Iterat
             yield np.array([train for train, _ in batch]), np.array([test for _, test in batch])
 
 
-def _confusions(truth: Indices, predicted: Indices, classes: int) -> Indices:
+def macro_f1(counts: Indices) -> Floats:
+    hits, mentions = counts.diagonal(axis1=1, axis2=2), counts.sum(axis=1) + counts.sum(axis=2)
+    return np.asarray((2 * hits / np.maximum(mentions, 1)).sum(axis=1) / (mentions > 0).sum(axis=1))
+
+
+def confusions(truth: Indices, predicted: Indices, classes: int) -> Indices:
+    """(split, true, predicted) counts, from (split, row) classes."""
     cells = (np.arange(len(truth))[:, None] * classes + truth) * classes + predicted
     counts = np.bincount(cells.ravel(), minlength=len(truth) * classes**2)
     return counts.reshape(-1, classes, classes)
-
-
-def _whitening(features: Floats, alpha: float, standardize: bool) -> tuple[Floats, Floats]:
-    """A centre and a basis in which these rows' penalised normal equations are the identity."""
-    centre, deviation = features.mean(axis=0), features.std(axis=0)
-    live = varies(centre, deviation)
-    penalty = np.sqrt(alpha) * (deviation if standardize else np.ones_like(deviation))[live]
-    stacked = np.vstack([(features - centre)[:, live], np.diag(penalty)])
-    norms = np.linalg.norm(stacked, axis=0)
-    _, singular, axes = np.linalg.svd(stacked / norms, full_matrices=False)
-    kept = singular > _RANK_CUTOFF
-    basis = np.zeros((len(centre), np.count_nonzero(kept)))
-    basis[live] = axes[kept].T / singular[kept] / norms[:, None]
-    return centre, basis
 
 
 class _Problem:
@@ -132,7 +118,7 @@ class _Problem:
         self.alpha, self.standardize = alpha, standardize
         self.classes = int(labels.max()) + 1
         self.one_hot = np.eye(self.classes)[labels]
-        centre, basis = _whitening(features, alpha, standardize)
+        centre, basis = whitening(features, alpha, standardize)
         self.basis = np.pad(basis, ((0, 0), (1, 0)))  # column 0 is the unpenalised intercept
         self.design = (features - centre) @ self.basis
         self.design[:, 0] = len(labels) ** -0.5
@@ -144,18 +130,16 @@ class _Problem:
         weights = inverse @ (design.mT @ self.one_hot.take(train, axis=0))
         predicted: Indices = (self.design.take(test, axis=0) @ weights).argmax(axis=2)
         for split in np.flatnonzero(np.abs(inverse).max(axis=(1, 2)) > _MAX_CONDITION):
-            predicted[split] = self._least_squares_alone(train[split], test[split])
+            predicted[split] = self._alone(train[split], test[split], "ridge")
         return predicted
 
     def logistic(self, train: Indices, test: Indices) -> Indices:
-        if (self.classes - 1) * self.design.shape[1] > _MAX_NEWTON_WEIGHTS:
+        if (self.classes - 1) * self.design.shape[1] > MAX_NEWTON_WEIGHTS:
             return np.array(
-                [self._logistic_alone(*split) for split in zip(train, test, strict=True)]
+                [self._alone(*rows, "logistic") for rows in zip(train, test, strict=True)]
             )
-        # Two classes share one weight vector by convention, which doubles the softmax's penalty.
-        penalty = self._penalty(train) * (2 if self.classes == 2 else 1)
-        weights = _fit_softmax(
-            self.design.take(train, axis=0), self.one_hot.take(train, axis=0), penalty
+        weights = fit_softmax(
+            self.design.take(train, axis=0), self.one_hot.take(train, axis=0), self._penalty(train)
         )
         predicted: Indices = (self.design.take(test, axis=0) @ weights.mT).argmax(axis=2)
         return predicted
@@ -173,69 +157,8 @@ class _Problem:
         penalty: Floats = self.alpha * (self.basis.T * scale[:, None]) @ self.basis
         return penalty + _JITTER * np.eye(self.basis.shape[1])
 
-    def _least_squares_alone(self, train: Indices, test: Indices) -> Indices:
-        """For training rows that miss a direction which other rows have."""
-        centre, basis = _whitening(self.features[train], self.alpha, self.standardize)
-        prior = self.one_hot[train].mean(axis=0)
-        weights = ((self.features[train] - centre) @ basis).T @ (self.one_hot[train] - prior)
-        outputs = (self.features[test] - centre) @ basis @ weights + prior
-        predicted: Indices = outputs.argmax(axis=1)
+    def _alone(self, train: Indices, test: Indices, model: Model) -> Indices:
+        """For many weights, or training rows that miss a direction which other rows have."""
+        fitted = fit(self.features[train], self.one_hot[train], model, self.alpha, self.standardize)
+        predicted: Indices = fitted.outputs(self.features[test]).argmax(axis=1)
         return predicted
-
-    def _logistic_alone(self, train: Indices, test: Indices) -> Indices:
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.preprocessing import StandardScaler
-
-        labels = self.labels[train]
-        if np.ptp(labels) == 0:
-            return np.full_like(test, labels[0])
-        scaler = StandardScaler(with_std=self.standardize)
-        model = LogisticRegression(C=1 / self.alpha, solver="newton-cg", tol=1e-7, max_iter=1000)
-        model.fit(scaler.fit_transform(self.features[train]), labels)
-        return np.asarray(model.predict(scaler.transform(self.features[test])))
-
-
-def _fit_softmax(design: Floats, one_hot: Floats, penalty: Floats) -> Floats:
-    """Minimise penalised cross-entropy by damped Newton steps: (splits, classes, width) weights."""
-    splits, _, width = design.shape
-    classes = one_hot.shape[2]
-    # The best weights sum to zero over the classes; solving in that subspace keeps them unique.
-    contrasts = np.linalg.svd(np.ones((1, classes)))[2][1:]
-    free = classes - 1
-    columns, targets = np.ascontiguousarray(design.mT), np.ascontiguousarray(one_hot.mT)
-
-    def loss_and_probabilities(weights: Floats) -> tuple[Floats, Floats]:
-        logits = contrasts.T @ weights @ columns
-        logits -= logits.max(axis=1, keepdims=True)
-        odds = np.exp(logits)
-        total = odds.sum(axis=1, keepdims=True)
-        loss = np.log(total).sum(axis=(1, 2)) - np.einsum("scr,scr->s", logits, targets)
-        return loss + 0.5 * np.einsum("skw,skw->s", weights @ penalty, weights), odds / total
-
-    weights = np.zeros((splits, free, width))
-    hessian = np.empty((splits, free, width, free, width))
-    loss, probabilities = loss_and_probabilities(weights)
-    for _ in range(_NEWTON_STEPS):
-        gradient = contrasts @ ((probabilities - targets) @ design) + weights @ penalty
-        expected = contrasts @ probabilities
-        for i, j in combinations_with_replacement(range(free), 2):
-            spread = (contrasts[i] * contrasts[j]) @ probabilities - expected[:, i] * expected[:, j]
-            block = (columns * spread[:, None]) @ design + (i == j) * penalty
-            hessian[:, i, :, j] = hessian[:, j, :, i] = block
-        step = np.linalg.solve(
-            hessian.reshape(splits, free * width, free * width),
-            gradient.reshape(splits, free * width, 1),
-        ).reshape(weights.shape)
-        promised = np.einsum("skw,skw->s", gradient, step)
-        slack = _NEWTON_TOLERANCE * (1 + loss)
-        if (promised <= slack).all():
-            return np.asarray(contrasts.T @ (weights - step))
-        while True:
-            new_loss, probabilities = loss_and_probabilities(weights - step)
-            overshot = new_loss > loss - 1e-4 * promised + slack
-            if not overshot.any():
-                break
-            step[overshot] /= 2
-            promised[overshot] /= 2
-        weights, loss = weights - step, new_loss
-    raise HilError("the logistic readout did not converge; raise alpha or standardize the features")

@@ -6,19 +6,27 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.errors import NotMeasuredError
-from hil.experiment import Metrics
+from hil.experiment import Arrays, Metrics
+from hil.experiments.elm import heldout
 from hil.experiments.elm.encoding import Floats, line_features
 from hil.experiments.elm.protocol import Readout
-from hil.experiments.elm.readout import Scores, Split, evaluate, random_splits
+from hil.experiments.elm.readout import Indices, Scores, Split, confusions, evaluate, random_splits
+from hil.experiments.elm.trained import DB_FLOOR, Examples, decide
 
-DB_FLOOR = 1e-9  # of the strongest reading; dark subtraction can leave a line at or below zero
 _SMALL = 200_000  # values worth remembering
-_ROWS = {"": "this bench", "linear_twin_": "its twin with γ = 0", "no_optics_": "no optics"}
+_ROWS = {
+    "": "this bench",
+    "digital_": "its lines, digitally",
+    "linear_twin_": "its twin with γ = 0",
+    "no_optics_": "no optics",
+}
+_COLUMNS = {"accuracy": "accuracy", "f1": "F1 (macro)", "r2": "R²", "rmse": "rms error"}
 
 
-def readout_features(readout: Readout, power: Floats) -> Floats:
-    return line_features(power, readout.feature, DB_FLOOR * float(power.max()))
+def readout_features(
+    readout: Readout, power: Floats, train: Indices | slice = slice(None)
+) -> Floats:
+    return line_features(power, readout.feature, DB_FLOOR * float(power[train].max()))
 
 
 def score(readout: Readout, seed: int, features: Floats, labels: NDArray[np.int64]) -> Scores:
@@ -59,33 +67,64 @@ def _evaluate(
     )
 
 
-def score_with_controls(
-    readout: Readout,
-    seed: int,
-    *,
-    labels: NDArray[np.int64],
-    power: Floats,
-    linear_twin: Floats,
-    encoded: Floats,
-) -> Metrics:
-    """All three use the same readout and the same splits."""
-    if len(np.unique(labels)) < 2:
-        raise NotMeasuredError(f"{len(labels)} rows are measured so far: too few to score")
-    features = (readout_features(readout, power), readout_features(readout, linear_twin), encoded)
+def score_each(
+    readout: Readout, seed: int, examples: Examples, features: dict[str, Floats]
+) -> tuple[Metrics, Arrays]:
+    """The same readout and splits on each set of features, whose keys prefix the metrics.
+
+    The arrays show how the first set did.
+    """
+    method = _on_held_out_rows if examples.test.size else _on_random_splits
+    results = {prefix: method(readout, seed, examples, each) for prefix, each in features.items()}
+    metrics = {
+        prefix + name: value
+        for prefix, (scores, _) in results.items()
+        for name, value in scores.items()
+    }
+    metrics["rows"] = len(examples.train) + len(examples.test)
+    if examples.test.size:
+        metrics["held_out_rows"] = len(examples.test)
+    return metrics, next(iter(results.values()))[1]
+
+
+def _on_random_splits(
+    readout: Readout, seed: int, examples: Examples, features: Floats
+) -> tuple[Metrics, Arrays]:
+    scores = score(readout, seed, features[examples.train], examples.labels[examples.train])
     metrics: Metrics = {}
-    for prefix, values in zip(_ROWS, features, strict=True):
-        scores = score(readout, seed, values, labels)
-        for name, per_split in (("accuracy", scores.accuracy), ("f1", scores.f1)):
-            metrics[prefix + name] = float(per_split.mean())
-            metrics[f"{prefix}{name}_std"] = float(per_split.std())
-    return metrics | {"rows": len(labels)}
+    for name, per_split in (("accuracy", scores.accuracy), ("f1", scores.f1)):
+        metrics |= {name: float(per_split.mean()), f"{name}_std": float(per_split.std())}
+    return metrics, {"confusion": scores.confusion}
+
+
+def _on_held_out_rows(
+    readout: Readout, seed: int, examples: Examples, features: Floats
+) -> tuple[Metrics, Arrays]:
+    labels, classes, _, test = examples
+    predicted = decide(examples.fit(readout, features).outputs(features[test]))
+    if classes:
+        counts = confusions(labels[test][None], predicted[None], classes)[0]
+        return heldout.class_scores(labels[test], predicted, classes), {"confusion": counts}
+    by_row = np.full(len(labels), np.nan)
+    by_row[test] = predicted
+    return heldout.number_scores(labels[test], predicted), {"predicted": by_row}
 
 
 def table(metrics: Metrics) -> list[str]:
     def cell(name: str) -> str:
-        return f"{metrics[name]:.4f} ± {metrics[name + '_std']:.4f}"
+        style = ".4g" if name.endswith("rmse") else ".4f"
+        text = f"{metrics[name]:{style}}"
+        if f"{name}_std" in metrics:
+            return f"{text} ± {metrics[name + '_std']:{style}}"
+        if f"{name}_low" in metrics:
+            return f"{text} ({metrics[name + '_low']:{style}} to {metrics[name + '_high']:{style}})"
+        return text
 
-    return [f"  {'':22}{'accuracy':18}F1 (macro)"] + [
-        f"  {title:22}{cell(prefix + 'accuracy'):18}{cell(prefix + 'f1')}"
+    names = [name for name in _COLUMNS if name in metrics]
+    rows = [["", *(_COLUMNS[name] for name in names)]] + [
+        [title, *(cell(prefix + name) for name in names)]
         for prefix, title in _ROWS.items()
+        if prefix + names[0] in metrics
     ]
+    width = max(len(row[1]) for row in rows) + 3
+    return [f"  {title:22}{first:{width}}{''.join(rest)}".rstrip() for title, first, *rest in rows]

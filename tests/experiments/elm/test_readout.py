@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hil.datasets import load_dataset
 from hil.errors import InputError
-from hil.experiments.elm import readout
+from hil.experiments.elm import fitting, readout
 from hil.experiments.elm.readout import evaluate, random_splits
 
 IRIS = load_dataset("iris")
@@ -78,7 +78,8 @@ def test_many_classes_and_features_match_scikit_learn(model):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("standardize", [False, True])
 def test_logistic_problems_too_large_for_a_hessian_score_alike(monkeypatch, standardize):
-    monkeypatch.setattr(readout, "_MAX_NEWTON_WEIGHTS", 1)
+    for module in (readout, fitting):
+        monkeypatch.setattr(module, "MAX_NEWTON_WEIGHTS", 1)
     splits = splits_of(IRIS.labels)
     assert_matches_scikit_learn(IRIS.features, IRIS.labels, splits, "logistic", 3.0, standardize)
 
