@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from hil import comparison, planning, runs
 from hil.bench import Bench
@@ -85,15 +85,8 @@ def load(run: PathLike, point: int | None = None) -> "xarray.Dataset":
     A sweep gives its metrics, or all the readings of the `point` with that number.
     """
     with Store.open(Path(run)) as store, store.transaction():
-        experiment, records = Job.stored(store).experiment, cast(Records, store)
-        facts = store.facts()
-        if point is not None:
-            if not (isinstance(experiment, Sweep) and 0 <= point < experiment.grid.size):
-                raise InputError(f"{run} is not a sweep with a point {point}")
-            facts.update(point=int(point), metrics=experiment.scores.get(int(point), {}))
-            experiment, records = experiment.point(experiment.grid.index(int(point)), store)
-        facts.update(status=store.status(), events=store.events())
-        return as_dataset(experiment, records, facts)
+        facts = store.facts() | {"status": store.status(), "events": store.events()}
+        return as_dataset(Job.stored(store).experiment, store, facts, point)
 
 
 def report(run: PathLike, *, out: PathLike | None = None) -> Path:
@@ -103,19 +96,27 @@ def report(run: PathLike, *, out: PathLike | None = None) -> Path:
     return write_report(Path(run), Path(run if out is None else out))
 
 
-def export(run: PathLike, file: PathLike, *, force: bool = False) -> list[Path]:
+def export(
+    run: PathLike, file: PathLike, *, point: int | None = None, force: bool = False
+) -> list[Path]:
     """Write a run to a .nc or .csv file, replacing one only with `force`. Returns those written."""
     from hil.reports.exporting import write_export
 
-    return write_export(Path(run), Path(file), force)
+    return write_export(Path(run), Path(file), force, point)
 
 
 def as_dataset(
-    experiment: Experiment, records: Records, facts: Mapping[str, Any]
+    experiment: Experiment, records: Records, facts: Mapping[str, Any], point: int | None = None
 ) -> "xarray.Dataset":
     """The facts and metrics become attributes, in forms that netCDF can hold."""
     import xarray
 
+    if point is not None:
+        if not (isinstance(experiment, Sweep) and 0 <= point < experiment.grid.size):
+            raise InputError(f"this run is not a sweep with a point {point}")
+        scores = experiment.scores.get(int(point), {})
+        facts = {**facts, "point": int(point), "metrics": scores, "details": None}
+        experiment, records = experiment.point(experiment.grid.index(int(point)), records)
     variables, facts = experiment.variables(records), {**facts, **experiment.attributes()}
     attributes = facts.pop("metrics", {}) | {"format_version": FORMAT_VERSION}
     for key, value in facts.items():

@@ -42,10 +42,13 @@ def watch(
 def export(
     run: RunArgument,
     file: Annotated[Path, typer.Argument(help="Ends in .nc for netCDF, or .csv for tables.")],
+    point: Annotated[
+        int | None, typer.Option(metavar="N", help="Of a sweep: all readings of this point.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
 ) -> None:
     """Write a run's readings, results and provenance as netCDF or CSV."""
     from hil.reports.exporting import write_export
 
-    for path in write_export(run, file, force):
+    for path in write_export(run, file, force, point):
         print(f"Written: {path}")

@@ -1,17 +1,21 @@
 """`hil export`: a run as netCDF, or as tidy CSV tables."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hil.errors import InputError
+from hil.api import as_dataset
+from hil.errors import InputError, NotMeasuredError
 from hil.plotting import with_unit
 from hil.reports.files import replacing
 from hil.reports.snapshot import Snapshot
+from hil.reports.summary import detail_tables
 from hil.reports.tables import file_stem, write_csv
 from hil.streams import to_stderr
+from hil.sweeps.experiment import Sweep
 
 if TYPE_CHECKING:
     import xarray
@@ -21,19 +25,31 @@ Dims = tuple[str, ...]
 _LONGEST_CELL = 32_767  # characters that a spreadsheet holds
 
 
-def write_export(run: Path, path: Path, force: bool) -> list[Path]:
+def write_export(run: Path, path: Path, force: bool, point: int | None = None) -> list[Path]:
     if path.suffix.lower() not in (".nc", ".csv"):
         raise InputError(f"{path}: end the name in .nc for netCDF, or in .csv for tables")
-    snapshot = Snapshot(run)
-    data = snapshot.dataset()
+    with Snapshot.take(run) as snapshot:
+        experiment = snapshot.job.experiment
+        if isinstance(experiment, Sweep):
+            with suppress(NotMeasuredError):
+                snapshot.analyze()  # the scores of complete points are final
+        data = as_dataset(experiment, snapshot.store, snapshot.facts, point)
     written = (write_netcdf if path.suffix.lower() == ".nc" else write_tables)(data, path, force)
     if snapshot.status != "finished":
         to_stderr(f"warning: the run's status is '{snapshot.status}', so readings may be missing")
+    stacked = snapshot.job.experiment_type.swept_variables
+    if "axes" in data.attrs and not (stacked and all(name in data for name in stacked)):
+        to_stderr("note: this holds the sweep's metrics; --point N exports a point's readings")
     return written
 
 
 def write_netcdf(data: "xarray.Dataset", path: Path, force: bool = False) -> list[Path]:
+    """netCDF has no complex numbers, so such a variable becomes two."""
     _require_absent([path], force)
+    for name, array in list(data.items()):
+        if array.dtype.kind == "c":
+            parts = {f"{name}_real": array.real, f"{name}_imag": array.imag}
+            data = data.drop_vars([name]).assign(parts)
     with replacing(path) as draft:
         data.to_netcdf(draft, engine="h5netcdf")
     return [path]
@@ -41,22 +57,25 @@ def write_netcdf(data: "xarray.Dataset", path: Path, force: bool = False) -> lis
 
 def write_tables(data: "xarray.Dataset", path: Path, force: bool = False) -> list[Path]:
     """The main table goes to `path`; the others, and the run's facts, go beside it."""
+    tables = [
+        ("-".join(dims), _columns(data, dims, names)) for dims, names in _groups(data).items()
+    ]
+    tables += detail_tables(json.loads(data.attrs.get("details", "{}"))).items()
+    tables.append(("facts", _facts(data)))
+    beside = (path.with_stem(f"{path.stem}-{file_stem(name)}") for name, _ in tables[1:])
+    paths = [path, *beside]
+    _require_absent(paths, force)
+    for target, (_, columns) in zip(paths, tables, strict=True):
+        write_csv(_as_given(columns), target)
+    return paths
 
-    def sibling(name: str) -> Path:
-        return path.with_name(f"{path.stem}-{file_stem(name)}{path.suffix}")
 
-    tables = {
-        sibling("-".join(dims)) if index else path: (dims, names)
-        for index, (dims, names) in enumerate(_groups(data).items())
+def _as_given(columns: dict[str, Any]) -> dict[str, Any]:
+    """In a list of numbers and text, NumPy would make text of all."""
+    return {
+        name: np.array(values, dtype=object) if isinstance(values, list) else values
+        for name, values in columns.items()
     }
-    facts = sibling("facts") if tables else path
-    _require_absent([*tables, facts], force)
-    for target, (dims, names) in tables.items():
-        with replacing(target) as draft:
-            write_csv(_columns(data, dims, names), draft)
-    with replacing(facts) as draft:
-        write_csv(_facts(data), draft)
-    return [*tables, facts]
 
 
 def _groups(data: "xarray.Dataset") -> dict[Dims, list[str]]:
@@ -83,7 +102,7 @@ def _facts(data: "xarray.Dataset") -> dict[str, Any]:
     scalars = {_heading(array): array.item() for array in data.values() if not array.dims}
     short = {key: value for key, value in data.attrs.items() if len(str(value)) <= _LONGEST_CELL}
     facts = scalars | short
-    return {"name": list(facts), "value": np.array(list(facts.values()), dtype=object)}
+    return {"name": list(facts), "value": list(facts.values())}
 
 
 def _heading(array: "xarray.DataArray") -> str:

@@ -6,27 +6,40 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hil.background import in_thread
 from hil.errors import HilError, InputError
+from hil.experiment import Arrays
 from hil.reports import page
-from hil.reports.snapshot import Snapshot
+from hil.reports.snapshot import JOURNAL, Snapshot
 from hil.store import DATABASE, Store
 from hil.streams import to_stderr
 
-CPU_SHARE = 0.05  # of one core, for each of the heading and the figures
-_DPI = 130
+CPU_SHARE = 0.1  # of one core, for each of the heading and the figures
+_DPI = 150
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
+
+
+class _State(NamedTuple):
+    status: str = ""
+    files: tuple[tuple[int, int], ...] = ()  # when each was changed, and its size
 
 
 class _Part(NamedTuple):
     html: str = ""
-    source: Snapshot | None = None
-    due: float = 0.0  # not to be made again before this, unless the run's status changes
+    state: _State = _State()
+    due: float = 0.0
+
+    def is_stale(self, now: _State) -> bool:
+        return now.status != self.state.status or (
+            now != self.state and time.monotonic() >= self.due
+        )
 
 
 class LivePage:
@@ -34,63 +47,60 @@ class LivePage:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.builds = 0
         self._nonce = secrets.token_hex(16)
         self._lock = threading.Lock()
-        self._heading = self._body = _Part()
-        self._stamp = self._file_stamp()
-        self._snapshot = Snapshot(folder)
+        self._version = 0
+        self._derived: Arrays = {}
+        self._drawing: Future[_Part] | None = None
+        self._body = _Part()
+        self._heading = self._build(page.render_heading, self._state(), time.thread_time)
 
     def current(self, known: str | None = None) -> tuple[str, str | None]:
         """The page's version and, unless that is the one `known`, its HTML."""
         with self._lock:
             self._refresh()
-            version = f'"{self._nonce[:8]}-{self.builds}"'
+            version = f'"{self._nonce[:8]}-{self._version}"'
             if version == known:
                 return version, None
             parts = self._heading.html, self._body.html
-            return version, page.render_page(self._snapshot.name, *parts, self._nonce)
+            return version, page.render_page(self.folder.resolve().name, *parts, self._nonce)
 
     def _refresh(self) -> None:
-        began = time.thread_time()
-        if time.monotonic() >= self._heading.due:
-            stamp = self._file_stamp()
-            if stamp != self._stamp or self._writer_died():
-                self._snapshot, self._stamp = Snapshot(self.folder, self._snapshot), stamp
-        snapshot = self._snapshot
-        if self._heading.source is not snapshot:
-            self._heading = self._build(page.render_heading, began)
-        shown = self._body.source
-        if shown is None or (
-            shown is not snapshot
-            and (shown.status != snapshot.status or time.monotonic() >= self._body.due)
-        ):
-            self._body = self._build(_render_body, time.thread_time())
+        """The figures are drawn aside, so that the status never waits for them."""
+        state = self._state()
+        if self._heading.is_stale(state):
+            self._heading = self._build(page.render_heading, state, time.thread_time)
+            self._version += 1
+        if self._drawing and self._drawing.done():
+            drawn, self._drawing = self._drawing, None
+            self._body = drawn.result()
+            self._version += 1
+        if not self._drawing and self._body.is_stale(state):
+            self._drawing = in_thread(self._build, self._render_body, state, time.process_time)
 
-    def _build(self, render: Callable[[Snapshot], str], began: float) -> _Part:
-        html = render(self._snapshot)
-        self.builds += 1
-        rest = (time.thread_time() - began) * (1 / CPU_SHARE - 1)
-        return _Part(html, self._snapshot, time.monotonic() + rest)
+    def _build(
+        self, render: Callable[[Snapshot], str], state: _State, cpu_time: Callable[[], float]
+    ) -> _Part:
+        began = cpu_time()
+        with Snapshot.take(self.folder, self._derived) as snapshot:
+            html = render(snapshot)
+        rest = (cpu_time() - began) * (1 / CPU_SHARE - 1)
+        return _Part(html, state._replace(status=snapshot.status), time.monotonic() + rest)
 
-    def _file_stamp(self) -> list[tuple[int, int]]:
-        stamp = []
-        for name in (DATABASE, f"{DATABASE}-wal"):
+    def _render_body(self, snapshot: Snapshot) -> str:
+        results = page.gather(snapshot, _DPI)
+        self._derived = self._derived | snapshot.derived
+        return page.render_body(snapshot, results)
+
+    def _state(self) -> _State:
+        with Store.open(self.folder) as store:
+            status = store.status()  # a killed run changes no file
+        files = []
+        for name in (DATABASE, JOURNAL):
             with suppress(OSError):
                 if (found := (self.folder / name).stat()).st_size:
-                    stamp.append((found.st_mtime_ns, found.st_size))
-        return stamp
-
-    def _writer_died(self) -> bool:
-        """A killed run changes no file."""
-        if self._snapshot.status != "running":
-            return False
-        with Store.open(self.folder) as store:
-            return store.status() != "running"
-
-
-def _render_body(snapshot: Snapshot) -> str:
-    return page.render_body(snapshot, page.gather(snapshot, _DPI))
+                    files.append((found.st_mtime_ns, found.st_size))
+        return _State(status, tuple(files))
 
 
 class Server(ThreadingHTTPServer):
@@ -130,7 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._reply(HTTPStatus.OK if html else HTTPStatus.NOT_MODIFIED, html or "", version)
 
     def _reply(self, status: HTTPStatus, text: str, version: str | None = None) -> None:
-        content = text.encode()
+        content = text.encode(errors="replace")
         self.send_response(status)
         self.send_header("Content-Type", f"text/{'html' if version else 'plain'}; charset=utf-8")
         self.send_header("Content-Length", str(len(content)))

@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,7 +14,9 @@ import jinja2
 
 from hil.errors import HilError, NotMeasuredError
 from hil.plotting import Plot
+from hil.reports import summary
 from hil.reports.snapshot import Snapshot
+from hil.reports.tables import file_stem
 from hil.roles import Identity
 from hil.runs import describe_backend
 from hil.units import format_duration
@@ -22,11 +24,13 @@ from hil.units import format_duration
 GENERATOR = '<meta name="generator" content="photonic-hil">'
 _MOST_NOTICES = 200
 _MOST_SETTINGS = 12  # stages whose settings are listed
-_LONGEST_VALUE = 120
-_CSS_DPI = 110  # a figure's size on the page, whatever its resolution
+_MOST_ROWS = 500
+_LONGEST_VALUE = 400
+_CSS_DPI = 100  # a figure's size on the page, whatever its resolution
 
 
 class Picture(NamedTuple):
+    stem: str  # of its files
     plot: Plot
     png: bytes
 
@@ -47,66 +51,84 @@ class Results:
     problems: list[str] = field(default_factory=list)
 
     @contextmanager
-    def attempting(self, part: str) -> Iterator[None]:
+    def attempting(self, part: str, early: bool = False) -> Iterator[None]:
         """A part that cannot be made must not take the status and the provenance with it."""
         try:
             yield
-        except NotMeasuredError as error:
-            self.pending.append(f"No {part} yet: {error}.")
         except Exception as error:
-            cause = error if isinstance(error, HilError) else repr(error)
-            self.problems.append(f"The {part} could not be made: {cause}")
+            if isinstance(error, HilError if early else NotMeasuredError):
+                self.pending.append(f"No {part} yet: {error}.")
+            else:
+                cause = error if isinstance(error, HilError) else repr(error)
+                self.problems.append(f"The {part} could not be made: {cause}")
 
 
-def draw(plot: Plot, file_format: str, dpi: int) -> bytes:
+def origin(snapshot: Snapshot) -> str:
+    return describe_backend(snapshot.facts["backend"], snapshot.facts["emulators"])
+
+
+def draw(plot: Plot, file_format: str, dpi: int, snapshot: Snapshot) -> bytes:
+    from matplotlib import rc_context
+
     stream = io.BytesIO()
-    with warnings.catch_warnings():
+    title = f"{plot.name} of {snapshot.name}, {snapshot.status} on {origin(snapshot)}"
+    # Many journals refuse the default Type 3 fonts.
+    with warnings.catch_warnings(), rc_context({"pdf.fonttype": 42}):
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the CSV has the name in full
-        plot.figure.savefig(stream, format=file_format, dpi=dpi)
+        plot.figure.savefig(stream, format=file_format, dpi=dpi, metadata={"Title": title})
     plot.figure.set_layout_engine("none")  # laying out again would double each format's time
     return stream.getvalue()
 
 
 def gather(snapshot: Snapshot, dpi: int) -> Results:
-    results, experiment, analysis = Results(), snapshot.job.experiment, None
-    with results.attempting("result"):
-        analysis = snapshot.analysis()
-        results.summary = experiment.summary(analysis)
+    results, experiment = Results(), snapshot.job.experiment
+    with results.attempting("result", early=snapshot.status != "finished"):
+        results.summary = experiment.summary(snapshot.analyze())
     with results.attempting("figures"):
-        for plot in experiment.plots(snapshot.dataset(analysis)):
+        for plot in experiment.plots(snapshot.dataset()):
+            stem = file_stem(plot.name)
+            if any(stem.lower() == other.stem.lower() for other in results.pictures):
+                stem += f"-{len(results.pictures) + 1}"
             with results.attempting(f"figure '{plot.name}'"):
-                results.pictures.append(Picture(plot, draw(plot, "png", dpi)))
+                results.pictures.append(Picture(stem, plot, draw(plot, "png", dpi, snapshot)))
     return results
 
 
 def render_heading(snapshot: Snapshot) -> str:
-    facts = snapshot.facts()
+    facts = snapshot.facts
     return _template("heading.html")(
         name=snapshot.name,
         facts=facts,
         description=snapshot.job.protocol.description,
-        where=describe_backend(facts["backend"], facts["emulators"]),
+        where=origin(snapshot),
         measured=facts["backend"] == "hardware" and not facts["emulators"],
-        progress=snapshot.progress(),
-        bench_time=format_duration(snapshot.last_time()),
+        progress=list(snapshot.progress()),
+        # Each point of a simulated sweep has a clock of its own.
+        bench_time=None if snapshot.job.protocol.sweep else snapshot.store.last_time(),
     )
 
 
 def render_body(snapshot: Snapshot, results: Results) -> str:
-    facts = snapshot.facts()
-    notices = list(_notices(snapshot.events))
+    facts = snapshot.facts
+    notices = list(_notices(facts["events"]))
     settings = {
         event["content"]["stage"]: event["content"]["settings"]
-        for event in snapshot.events
+        for event in facts["events"]
         if event["kind"] == "settings"
     }
+    details = summary.detail_tables(facts.get("details", {}))
     return _template("body.html")(
         facts=facts,
         results=results,
+        blocks=list(summary.blocks(results.summary)),
+        details={name: [list(it), *zip(*it.values(), strict=True)] for name, it in details.items()},
+        most_rows=_MOST_ROWS,
         notices=notices[-_MOST_NOTICES:],
         earlier_notices=max(len(notices) - _MOST_NOTICES, 0),
         identities={name: Identity(**fields) for name, fields in facts["instruments"].items()},
-        files={"Protocol": _flat(facts["protocol"]), "Bench": _flat(facts["bench"])},
+        protocol=summary.flat(facts["protocol"]),
+        complete=summary.flat(snapshot.job.protocol.model_dump(exclude={"bench", "sweep"})),
+        bench=summary.flat(facts["bench"]),
         settings=list(settings.items())[-_MOST_SETTINGS:],
         earlier_settings=max(len(settings) - _MOST_SETTINGS, 0),
     )
@@ -120,28 +142,20 @@ def render_page(name: str, heading: str, body: str, nonce: str | None = None) ->
 
 
 def _notices(events: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-    for index, event in enumerate(events):
+    connections = 0
+    for event in events:
         kind, content = event["kind"], event["content"]
         if kind == "notice":
             yield event["time"], content
         elif kind in ("failed", "interrupted"):
             yield event["time"], ": ".join(filter(None, (kind, content.get("error"))))
-        elif kind == "connected" and index:
+        elif kind == "connected" and (connections := connections + 1) > 1:
             yield event["time"], "resumed"
 
 
-def _flat(data: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """By the dotted keys that `--set` takes."""
-    rows: dict[str, str] = {}
-    for key, value in data.items():
-        if isinstance(value, dict):
-            rows |= _flat(value, f"{prefix}{key}.")
-        elif value is not None:
-            rows[f"{prefix}{key}"] = value if isinstance(value, str) else json.dumps(value)
-    return rows
-
-
 def _brief(value: Any) -> str:
+    if isinstance(value, bool | list | tuple):
+        value = json.dumps(value, ensure_ascii=False, default=str)
     text = f"{value:.10g}" if isinstance(value, float) else str(value)
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
 
@@ -156,5 +170,6 @@ def _template(name: str) -> Callable[..., str]:
         lstrip_blocks=True,
     )
     environment.filters["brief"] = _brief
+    environment.filters["duration"] = format_duration
     environment.filters["moment"] = lambda stamp: stamp[:19].replace("T", " ") + " UTC"
     return environment.get_template(name).render

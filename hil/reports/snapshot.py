@@ -1,75 +1,93 @@
-"""A copy of a run in memory, so that slow work on it never holds the run's database."""
+"""One moment of a run. Slow work on it never holds a database that the run may still write."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from copy import copy
-from itertools import chain, islice
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hil.api import as_dataset
 from hil.errors import HilError
-from hil.experiment import Analysis
+from hil.experiment import Analysis, Arrays, Experiment
 from hil.job import Job
-from hil.records import Chunk, Memory
-from hil.store import Store
+from hil.records import Records
+from hil.store import DATABASE, Store
+from hil.sweeps.experiment import Sweep
 
 if TYPE_CHECKING:
     import xarray
 
+JOURNAL = f"{DATABASE}-wal"
+
 
 class Progress(NamedTuple):
-    stage: str
-    number: int  # of the stage, from 1
+    what: str
     done: int
-    blocks: int
+    total: int
 
 
-class Snapshot(Memory):
-    """`earlier`, a snapshot of the same run, lends what its experiment has already worked out."""
+class _Copy(Store):
+    def __init__(self, source: Store) -> None:
+        super().__init__(None, "rw")
+        with source._explained():
+            source._db.backup(self._db)
 
-    def __init__(self, folder: Path, earlier: "Snapshot | None" = None) -> None:
-        # No transaction, which would lock a resume out. Readings are only appended and the status
-        # is read first, so the copy holds at least what its status promises.
+
+class Snapshot:
+    def __init__(self, name: str, store: Store) -> None:
+        self.name, self.store = name, store
+        self.facts = store.facts() | {"events": store.events()}
+        self.status: str = self.facts["status"]
+        self.job = Job.stored(store)
+        self.derived: Arrays = {}
+
+    @classmethod
+    @contextmanager
+    def take(cls, folder: Path, derived: Arrays | None = None) -> Iterator["Snapshot"]:
+        """`derived`, from an earlier snapshot of this run, spares working it out again."""
+        name = folder.resolve().name
         with Store.open(folder) as store:
-            self.status = store.status()
-            self._facts = store.facts() | {"status": self.status}
-            self.events = store.events()
-            still_going = earlier is not None and earlier.status == self.status == "running"
-            self.job: Job = earlier.job if earlier and still_going else Job.stored(store)
-            fetched = {name: _fetched(store.chunks(name)) for name in store.stage_names()}
-            last_time = store.last_time()
-        super().__init__({name: list(chunks) for name, chunks in fetched.items()})
-        self._last_time = last_time
-        self.name = folder.resolve().name
+            status = store.status()
+            if status == "finished" and not (folder / JOURNAL).exists():
+                yield cls(name, store)
+                return
+            copy = _Copy(store)
+        with copy:
+            if copy.status() == "running" and status == "interrupted":
+                copy.put_facts({"status": status})
+            if derived and copy.status() != "finished":
+                copy.put_arrays(derived | copy.arrays())
+            yield cls(name, copy)
 
-    def facts(self) -> dict[str, Any]:
-        return self._facts
-
-    def analysis(self) -> Analysis:
-        """The stored result of a finished run; for any other, that of the readings so far."""
+    def analyze(self) -> Analysis:
+        """The stored result of a finished run. Any other is analysed, and `dataset` gains that."""
         if self.status == "finished":
-            return Analysis(self._facts["metrics"], {}, self._facts["details"])
-        return self.job.experiment.analyze(self)
+            return Analysis(self.facts["metrics"], {}, self.facts["details"])
+        analysis = self.job.experiment.analyze(self.store)
+        self.derived = analysis.arrays
+        self.job.experiment.inputs |= analysis.arrays
+        self.facts |= {"metrics": analysis.metrics, "details": analysis.details}
+        return analysis
 
-    def dataset(self, analysis: Analysis | None = None) -> "xarray.Dataset":
-        """What `hil.load` gives, or would give if `analysis` were stored."""
-        experiment, facts = copy(self.job.experiment), self._facts | {"events": self.events}
-        if analysis is not None:
-            experiment.inputs = experiment.inputs | analysis.arrays
-            facts |= {"metrics": analysis.metrics, "details": analysis.details}
-        return as_dataset(experiment, self, facts)
+    def dataset(self) -> "xarray.Dataset":
+        return as_dataset(self.job.experiment, self.store, self.facts)
 
-    def progress(self) -> Progress | None:
-        """Of the first stage that is not complete."""
-        if self.status != "finished":
-            with suppress(HilError):
-                for number, stage in enumerate(self.job.experiment.stages(self), 1):
-                    if (done := self.done(stage.name)) < stage.count:
-                        return Progress(stage.name, number, done, stage.count)
-        return None
+    def progress(self) -> Iterator[Progress]:
+        experiment, store = self.job.experiment, self.store
+        if self.status == "finished":
+            return
+        if not isinstance(experiment, Sweep):
+            yield from _open_stage(experiment, store)
+            return
+        grid, begun = experiment.grid, experiment.begun(store)
+        stage = list(_open_stage(*experiment.point(begun[-1], store))) if begun else []
+        each = len(list(grid.analyses(grid.first)))
+        yield Progress("Points", (len(begun) - len(stage)) * each, grid.size)
+        yield from stage
 
 
-def _fetched(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Taking the first chunk runs the query; the others can be unpacked with the store closed."""
-    return chain(list(islice(chunks, 1)), chunks)
+def _open_stage(experiment: Experiment, records: Records) -> Iterator[Progress]:
+    with suppress(HilError):
+        for number, stage in enumerate(experiment.stages(records), 1):
+            if (done := records.done(stage.name)) < stage.count:
+                yield Progress(f"Stage {number}, {stage.name}", done, stage.count)
+                return

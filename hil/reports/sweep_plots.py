@@ -20,7 +20,7 @@ _MOST_METRICS = 8
 _MOST_CURVES = 8  # in a panel; more make a map
 _MOST_PANELS = 12
 _MOST_TICKS = 20
-_CONTROL_STYLES = ("-", "--", ":")
+_MOST_DOTS = 25
 
 
 class Layout:
@@ -164,7 +164,8 @@ def _curves(layout: Layout, name: str) -> Plot:
     from matplotlib.lines import Line2D
 
     curve, meaning = _curve(layout, name)
-    controls = {p: _curve(layout, p + name)[0][0] for p in CONTROLS if p + name in layout.data}
+    prefixes = [prefix for prefix in CONTROLS if prefix and prefix + name in layout.data]
+    controls = {prefix: _curve(layout, prefix + name)[0][0] for prefix in prefixes}
     lines, _ = layout.places(layout.others[:1], _MOST_CURVES)
     places, some = layout.places(layout.others[1:], _MOST_PANELS)
     panels, x, order = layout.panels(places), layout.positions(layout.x), layout.order(layout.x)
@@ -178,10 +179,16 @@ def _curves(layout: Layout, name: str) -> Plot:
                 panel.vlines(own, low, high, colour)
             else:
                 panel.fill_between(own, low, high, color=colour, alpha=0.13, linewidth=0)
-            for (prefix, means), style in zip(controls.items(), _styles(apart), strict=False):
-                size = 5 if apart else 3 * (np.isfinite(value).sum() <= 25)
-                width = 1.0 if prefix else 1.7
-                panel.plot(own, means.isel(at), style, color=colour, lw=width, markersize=size)
+            dots = apart or np.isfinite(value).sum() <= _MOST_DOTS
+            style = {"marker": "o" * int(dots), "markersize": 4, "linestyle": "-" * (not apart)}
+            panel.plot(own, value, color=colour, linewidth=1.7, zorder=3, **style)
+            for prefix, means in controls.items():
+                each = [means.isel(at | other).values for other in lines]
+                # A control that is the same for every curve is drawn once, in no curve's colour.
+                shared = np.allclose(each, each[0], rtol=1e-6, atol=0, equal_nan=True)
+                if not (shared and number):
+                    style = _control_style(prefix, apart) | ({} if shared else {"color": colour})
+                    panel.plot(x if shared else own, each[number], **style)
         layout.label(panel, "x", layout.x)
         panel.set_ylabel(plain(score_label(name)))
         _label_first_column_only(panel)
@@ -192,23 +199,26 @@ def _curves(layout: Layout, name: str) -> Plot:
         handles = [Line2D([], [], color=f"C{number}") for number in range(len(lines))]
         labels = [layout.value(axis, line[axis]) for line in lines]
         figure.legend(handles, labels, title=axis.replace("_", " "), loc="outside right upper")
-    if len(controls) > 1:
-        handles = panels[0].lines[: len(controls)]
-        labels = [CONTROLS[prefix] for prefix in controls]
-        legend = figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
-        for handle in legend.get_lines():
-            handle.set_color("0.2")
-    beside = ", beside the controls" if len(controls) > 1 else ""
+    if controls:
+        handles = [Line2D([], [], **_control_style(prefix, apart)) for prefix in controls]
+        labels = [f"control: {CONTROLS[prefix]}" for prefix in controls]
+        figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
+    beside = ", beside the controls" if controls else ""
     spread = f" {'Bars' if apart else 'Bands'} show {meaning}." if meaning else ""
     caption = f"The {score_label(name)} against {layout.x.replace('_', ' ')}{beside}.{spread}{some}"
-    arrays = {prefix + name: means for prefix, means in controls.items()}
+    arrays = {name: curve[0]} | {prefix + name: means for prefix, means in controls.items()}
     if meaning:
         arrays |= {f"{name}_low": curve[1], f"{name}_high": curve[2]}
     return Plot(f"sweep-{name}", caption, figure, layout.columns(arrays))
 
 
-def _styles(apart: bool) -> tuple[str, ...]:
-    return ("o", "x", "_") if apart else ("o-", "--", ":")
+def _control_style(prefix: str, apart: bool) -> dict[str, Any]:
+    """Both stay visible where they coincide."""
+    twin = prefix == "linear_twin_"
+    colour = {"color": "0.6" if twin else "black"}
+    if apart:
+        return colour | {"linestyle": "", "marker": "x" if twin else "_", "markersize": 8}
+    return colour | {"linestyle": "--" if twin else ":", "linewidth": 1.8 if twin else 1.2}
 
 
 def _maps(layout: Layout, name: str) -> Iterator[Plot]:

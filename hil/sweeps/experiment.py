@@ -18,7 +18,9 @@ from hil.experiment import Analysis, Arrays, Experiment, Metrics, Variable
 from hil.job import Job
 from hil.plotting import Plot
 from hil.records import Memory, Prefixed, Records
+from hil.reports.sweep_plots import sweep_curves
 from hil.steps import Stage
+from hil.store import Store
 from hil.streams import columns
 from hil.sweeps.axes import AVERAGED, LENGTH, read_axes
 from hil.sweeps.grid import Grid, Index
@@ -72,6 +74,11 @@ class Sweep(Experiment):
         """One point's experiment, and its part of the records."""
         job = self.grid.job(index, self.inputs_of(index))
         return job.experiment, Prefixed(store, self.grid.readings_prefix(index))
+
+    def begun(self, store: Store) -> list[Index]:
+        """The points that have readings of their own, in the order that they got them."""
+        numbers = dict.fromkeys(name.partition("/")[0] for name in store.stage_names())
+        return [self.grid.index(int(number)) for number in numbers]
 
     def keep(self, scores: dict[int, Metrics]) -> Arrays:
         """Take in these points' metrics, and return what must be stored to keep them."""
@@ -136,7 +143,7 @@ class Sweep(Experiment):
 
     def analyze(self, store: Records) -> Analysis:
         grid, new = self.grid, {}
-        for measurement in grid.measurements():
+        for measurement in self.begun(store) if isinstance(store, Store) else grid.measurements():
             for index in grid.analyses(measurement):
                 if grid.number(index) not in self.scores:
                     with suppress(NotMeasuredError):
@@ -165,11 +172,9 @@ class Sweep(Experiment):
         averaged = [axis.name for axis in self.grid.axes if axis.key in AVERAGED]
         mean = f", as means over {' and '.join(averaged)}" if averaged else ""
         heading = f"{analysis.metrics['points']:.0f} of {self.grid.size} points; {order}{mean}:"
-        return [heading, *columns(rows), "`hil report` draws them all."]
+        return [heading, *columns(rows), "The figures of `hil report` have them all."]
 
     def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
-        from hil.reports.sweep_plots import sweep_curves
-
         axes, inner = self.attributes()["axes"], self.point(self.grid.first, Memory())[0]
         yield from sweep_curves(data, axes, inner.ranking)
         if all(name in data for name in inner.swept_variables):
