@@ -14,7 +14,7 @@ from .transports import Transport, UnusableError
 
 Value = TypeVar("Value")
 
-REPLY_LIMIT = 4 << 20  # bytes; the longest real reply, a 50001-point trace, is under 1 MB
+REPLY_LIMIT = 8 << 20  # bytes; the longest real reply, 4 million points of a scope, just fits
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _SHOWN = 60
 
@@ -168,6 +168,22 @@ class Link:
         del self._received[:count]
         return data
 
+    def read_block(self, size: int) -> bytes:
+        """The payload of an IEEE 488.2 block, which must announce `size` bytes."""
+        header = self.read_bytes(2)
+        if re.fullmatch(rb"#[1-9]", header):
+            header += self.read_bytes(int(header[1:]))
+        if not re.fullmatch(rb"#[1-9]\d+", header):
+            raise self.nonsense(header)
+        if int(header[2:]) > REPLY_LIMIT:
+            raise self._too_long()
+        if int(header[2:]) != size:
+            raise self.nonsense(header)
+        payload = self.read_bytes(size)
+        if rest := self.read_line():
+            raise self.nonsense(rest)
+        return payload
+
     def read_to_end(self) -> bytes:
         while self._receive(may_end=True):
             pass
@@ -198,6 +214,9 @@ class Link:
             self._problems[topic] = problem
             error = self.fault(problem, fix)
             raise InstrumentError(str(error)) if problem == earlier else error
+
+    def _too_long(self) -> LinkError:
+        return self.fault(f"sent over {REPLY_LIMIT >> 20} MB in reply to '{self._request}'")
 
     def _explain(self, error: OSError) -> LinkError:
         request = f"'{self._request[:_SHOWN]}' at {self.part.address}"
@@ -233,7 +252,7 @@ class Link:
             raise ConnectionError("closed by the instrument")
         self._received += data
         if len(self._received) > REPLY_LIMIT:
-            raise self.fault(f"sent over {REPLY_LIMIT >> 20} MB in reply to '{self._request}'")
+            raise self._too_long()
         return bool(data)
 
     def _time_left(self) -> float:

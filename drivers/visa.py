@@ -21,6 +21,7 @@ class VisaTransport:
         self.address, self.terminator = address, terminator
         self._manager: Any = None
         self._resource: Any = None
+        self._opening = b""  # of the reply that is being read
 
     def load_library(self) -> Any:
         """A vendor's library if there is one, else pyvisa-py. The first call can take seconds."""
@@ -57,13 +58,16 @@ class VisaTransport:
                 within(_CLOSING, resource.close)
 
     def write(self, data: bytes, timeout: float, secret: bool = False) -> None:
+        self._opening = b""
         self._call("write", data, timeout)
 
     def read(self, timeout: float) -> bytes:
         from pyvisa.constants import StatusCode
 
         data, status = self._call("read", CHUNK, timeout)
-        if status == StatusCode.success_max_count_read:
+        self._opening = self._opening or bytes(data[:1])
+        # A binary block may end in bytes that look like a line's end.
+        if status == StatusCode.success_max_count_read or self._opening == b"#":
             return bytes(data)
         # The same instrument may end its replies differently on each bus, or not at all.
         return bytes(data).rstrip(b"\r\n") + self.terminator

@@ -1,11 +1,16 @@
 """Simulated instruments: each holds its set points and acts on the shared light path."""
 
+import math
+from collections.abc import Callable
+from functools import cached_property
+from operator import truediv
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hil import roles
+from hil.bench import driver_class
 from hil.errors import InstrumentError, LinkError, OverRangeError
 from hil.units import format_quantity
 
@@ -97,13 +102,24 @@ class SimulatedProbe(Simulated, roles.FieldProbe):
 
 
 class SimulatedGenerator(Simulated, roles.WaveformGenerator):
+    _playing_until = -math.inf
+
     def set(self, setting: str, value: Any) -> None:
+        if setting in ("waveform", "fire"):
+            self.clock.sleep_until(self._playing_until)
         super().set(setting, value)
         if setting == "fire":
             self.path.fire()
+            samples = self.set_points["waveform"].array.shape[1]
+            self._playing_until = self.clock.now() + samples / self.set_points["sample_rate"]
 
 
 class SimulatedDigitizer(Simulated, roles.Digitizer):
+    @cached_property
+    def _recording_time(self) -> Callable[[int, float], float]:
+        """A real one may record for longer than it is asked to, and its driver says how long."""
+        return getattr(driver_class(self.part), "recording_time", truediv)
+
     def set(self, setting: str, value: Any) -> None:
         super().set(setting, value)
         if setting == "arm":
@@ -113,7 +129,8 @@ class SimulatedDigitizer(Simulated, roles.Digitizer):
         record = self.path.signal.record
         if record is None:
             raise LinkError(f"{self.name}: it was not triggered; arm it, then fire the generator")
-        self.clock.sleep(record.shot.points / record.shot.record_rate + self.part.latency)
+        recording = self._recording_time(record.shot.points, record.shot.record_rate)
+        self.clock.sleep(recording + self.part.latency)
         return record
 
     def fetch(self) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable
@@ -43,7 +44,10 @@ def _table(kind: type) -> list[_Entry]:
             for notation in getattr(method, "notations", ()):
                 taken = list(inspect.signature(method).parameters.values())[1:]
                 required = sum(parameter.default is parameter.empty for parameter in taken)
-                table.append(_Entry(header_pattern(notation), name, required, len(taken)))
+                most = len(taken)
+                if taken and taken[-1].kind is inspect.Parameter.VAR_POSITIONAL:
+                    most = sys.maxsize
+                table.append(_Entry(header_pattern(notation), name, required, most))
     return table
 
 

@@ -15,12 +15,18 @@ ERRORS = {
     -114: "Header suffix out of range",
     -131: "Invalid suffix",
     -138: "Suffix not allowed",
+    -161: "Invalid block data",
     -200: "Execution error",
+    -211: "Trigger ignored",
     -221: "Settings conflict",
     -222: "Data out of range",
+    -223: "Too much data",
     -224: "Illegal parameter value",
     -230: "Data corrupt or stale",
     -350: "Queue overflow",
+    781: "Not enough memory to store new arb waveform",
+    785: "Specified arb waveform does not exist",
+    786: "Specified arb waveform already exists",
 }
 
 # Unit suffixes, each with its power of ten. "" is what a bare number means.
@@ -30,6 +36,7 @@ METRES: Suffixes = {"": 0, "M": 0, "MM": -3, "UM": -6, "NM": -9, "PM": -12}
 HERTZ: Suffixes = {"": 0, "HZ": 0, "KHZ": 3, "MHZ": 6, "GHZ": 9, "THZ": 12}
 SECONDS: Suffixes = {"": 0, "S": 0, "MS": -3, "US": -6, "NS": -9}
 WATTS: Suffixes = {"": 0, "W": 0, "MW": -3, "UW": -6, "NW": -9, "PW": -12}
+VOLTS: Suffixes = {"": 0, "V": 0, "MV": -3}
 DBM: Suffixes = {"": 0, "DBM": 0}
 
 _NUMBER = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+))(?:E([-+]?\d{1,5}))?\s*([A-Z]*)")
@@ -47,7 +54,7 @@ class ScpiError(Exception):
     @property
     def ends_message(self) -> bool:
         """After a command error, unlike an execution error, the rest of a message is dropped."""
-        return self.code > -200
+        return -200 < self.code < 0
 
 
 def commands(message: str) -> Iterator[tuple[str, list[str]]]:
@@ -146,6 +153,6 @@ def exponential(value: float, decimals: int = 8, exponent_digits: int = 3) -> st
     return f"{mantissa}E{int(exponent):+0{exponent_digits + 1}d}"
 
 
-def block(payload: bytes) -> bytes:
-    count = str(len(payload))
+def block(payload: bytes, digits: int = 1) -> bytes:
+    count = str(len(payload)).zfill(digits)
     return f"#{len(count)}{count}".encode() + payload
