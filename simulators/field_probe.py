@@ -2,24 +2,27 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hil.errors import InstrumentError
+from hil.filter_response import Bins
 from hil.parts import Fiber
 from hil.roles import Taps
+from hil.units import ratio
 
-from .comb_optics import CombOptics, Fields, Floats, Source, batches
+from .comb_optics import SPARE_LINES, CombOptics, Fields, Floats, NoiseKeys, Source, batches
 from .nls import propagate, propagate_lines
 
 EDGE_LIMIT = 1e-4  # amplitude in the grid's outer eighth, over the root of the mean power
 _KERR_PHASE = 0.025  # rad in one step of a first attempt, at the launched peak
 _SMALLEST_GRID = 64
 _MOST_WORK = 2**28  # points × steps of one attempt
-_CHECKED_TAPS = 250
+_TAPS_IN_A_LEG = 256
+_CHECK_EVERY = 8  # taps
 
 
 class Look(NamedTuple):
@@ -45,7 +48,7 @@ def read_looks(optics: CombOptics, looks: Sequence[Look], tick: Callable[[], Non
             chosen = [indices[position] for position in batch]
             sources = [looks[index].source for index in chosen]
             keys = [(looks[index].block, 1) for index in chosen] if optics.bench.noise else []
-            bins, fields, _ = optics.launched(sources, keys)
+            bins, fields = _launched(optics, sources, keys)
             if taps.drift is None:
                 spectra = propagate_lines(
                     fields,
@@ -59,16 +62,34 @@ def read_looks(optics: CombOptics, looks: Sequence[Look], tick: Callable[[], Non
                 readings.update(zip(chosen, spectra, strict=True))
                 continue
             for index, field in zip(chosen, fields, strict=True):
-                tick()
-                readings[index] = trace(field, bins.spacing, fiber, distances, taps.drift)
+                readings[index] = trace(field, bins.spacing, fiber, distances, taps.drift, tick)
     return np.array([readings[index] for index in range(len(looks))])
 
 
-def trace(lines: Fields, spacing: float, fiber: Fiber, distances: Floats, drift: float) -> Floats:
-    """|A(z, t = 0)|² at each distance in a lossless fibre, then `FieldProbe.trace_checks`.
+def _launched(
+    optics: CombOptics, sources: Sequence[Source], keys: NoiseKeys
+) -> tuple[Bins, Fields]:
+    bins, field = optics.encoded(sources, keys)
+    if amplifier := optics.parts.get("amplifier"):
+        spare = SPARE_LINES * round(sources[0].spacing / bins.spacing)
+        bins = bins._replace(extent=bins.extent + spare)
+        field = optics._amplify(amplifier, sources, keys, field, bins)[0]
+    return bins, field * ratio(-optics.bench.fiber.coupling_loss / 2)
+
+
+def trace(
+    lines: Fields,
+    spacing: float,
+    fiber: Fiber,
+    distances: Floats,
+    drift: float,
+    tick: Callable[[], None] = lambda: None,
+) -> Floats:
+    """|A(z, t = 0)|² at evenly spaced distances from 0, then `FieldProbe.trace_checks`.
 
     A long run is chaotic, so no two step lengths agree on its trajectory. Steps are fixed instead,
-    and the run is repeated with more of them, or on a wider grid, until its invariants hold.
+    and the run is repeated with more of them, or on a wider grid, until the invariants of a
+    lossless fibre hold.
     """
     power = float(np.sum(np.abs(lines) ** 2))
     if not power:
@@ -83,12 +104,17 @@ def trace(lines: Fields, spacing: float, fiber: Fiber, distances: Floats, drift:
     while points * (steps := per_tap * (len(distances) - 1)) <= _MOST_WORK:
         dt = 1 / (points * spacing)
         launched = _sampled(lines, numbers, points)
-        fields = propagate(launched, dt=dt, length=distances, steps=steps, **_constants(fiber))
-        checked = np.linspace(0, len(fields) - 1, min(len(fields), _CHECKED_TAPS)).astype(int)
-        energy, hamiltonian, edge = invariants(fields[checked], dt, fiber)
-        drifts, spills = not max(energy, hamiltonian) <= drift, not edge <= EDGE_LIMIT
-        if not (drifts or spills):
-            return np.r_[np.abs(fields[:, 0]) ** 2, energy, hamiltonian, edge, points, steps]
+        centre, worst = [launched[:1]], np.zeros(3)
+        for fields in _legs(launched, dt, fiber, distances, per_tap):
+            tick()
+            centre.append(fields[:, 0].copy())
+            checked = np.vstack([launched, fields[::-_CHECK_EVERY]])
+            worst = np.maximum(worst, invariants(checked, dt, fiber))
+            drifts, spills = not worst[:2].max() <= drift, not worst[2] <= EDGE_LIMIT
+            if drifts or spills:
+                break
+        else:
+            return np.r_[np.abs(np.concatenate(centre)) ** 2, worst, points, steps]
         # Steps that are too long fill the edge as well, so they are shortened first.
         if spills and (spilled_before or not drifts):
             points, spilled_before = 2 * points, False
@@ -98,6 +124,19 @@ def trace(lines: Fields, spacing: float, fiber: Fiber, distances: Floats, drift:
         f"probe: at a launched {power:.3g} W, no affordable grid and step keep the energy and the"
         f" Hamiltonian within {drift:g}; lower the power, shorten the fibre or allow more drift"
     )
+
+
+def _legs(
+    field: Fields, dt: float, fiber: Fiber, distances: Floats, per_tap: int
+) -> Iterator[Fields]:
+    """The fields at all taps but the first, a few at a time, so that a bad attempt ends early."""
+    for start in range(1, len(distances), _TAPS_IN_A_LEG):
+        taps = distances[1 : 1 + min(_TAPS_IN_A_LEG, len(distances) - start)]
+        fields = propagate(
+            field, dt=dt, length=taps, steps=per_tap * len(taps), **_constants(fiber)
+        )
+        yield fields
+        field = fields[-1]
 
 
 def invariants(fields: Fields, dt: float, fiber: Fiber) -> tuple[float, float, float]:

@@ -10,6 +10,7 @@ from hil.plotting import Plot, new_figure, plain
 
 if TYPE_CHECKING:
     import xarray
+    from matplotlib.axes import Axes
 
 
 class Kind(NamedTuple):
@@ -28,48 +29,58 @@ KINDS = {
     "phase": Kind("E_phase", "rad^2 s", "rad² ps", 1e12),
     "spectral": Kind("E_spec", "W", "W", 1.0),
 }
-# The paper's axes as it shows them: a label, and the factor from SI.
-AXES = {
-    "comb_power": ("P0 (W)", 1.0),
-    "comb_depth": ("m (rad)", 1.0),
-    "fiber_beta2": ("β2 (ps²/km)", 1e27),
-}
+AXES = {"comb_power": "P0", "comb_depth": "m", "fiber_beta2": "β2"}
 DISTANCE = "z (km)"
 _MOST_MAPS = 4  # for each entropy, where a sweep has further axes
 
 
 def curves(data: "xarray.Dataset") -> Iterator[Plot]:
-    z = data["z"].values / 1e3
     for name, kind in KINDS.items():
         rows = data[f"{name}_entropy"].values * kind.scale
         if np.isnan(rows).all():
             continue
+        draw = _along_the_fibre if data.sizes["z"] > 1 else _by_class
         figure = new_figure()
-        axes, marker = figure.add_subplot(), "o" if len(z) == 1 else ""
-        columns = {DISTANCE: z}
-        for index, category in enumerate(data["category"].values):
-            mean = data[f"class_{name}_entropy"].values[index] * kind.scale
-            own = rows[data["label"].values == category]
-            axes.plot(z, own.T, f"C{index % 10}", marker=marker, linewidth=0.5, alpha=0.4)
-            axes.plot(z, mean, f"C{index % 10}", marker=marker, label=f" {plain(category)}")
-            columns[f"class {category}: {kind.label}"] = mean
-        columns[f"mean {kind.label}"] = rows.mean(axis=0)
-        axes.plot(z, rows.mean(axis=0), "k--", marker=marker, label=" mean")
-        axes.set(xlabel=DISTANCE, ylabel=kind.label)
-        axes.legend()
-        caption = f"{kind.symbol} of each sample (faint), each class and all samples."
+        columns = draw(figure.add_subplot(ylabel=kind.label), data, rows)
+        caption = f"{kind.label} of each sample (faint), each class and all samples."
         yield Plot(f"{name}-entropy", caption, figure, columns)
+
+
+def _along_the_fibre(axes: "Axes", data: "xarray.Dataset", rows: NDArray[Any]) -> dict[str, Any]:
+    z, label = data["z"].values / 1e3, axes.get_ylabel()
+    columns = {DISTANCE: z, f"mean {label}": rows.mean(axis=0)}
+    for index, category in enumerate(data["category"].values):
+        own, colour = rows[data["label"].values == category], f"C{index % 10}"
+        mean = columns[f"class {category}: {label}"] = own.mean(axis=0)
+        axes.plot(z, own.T, colour, linewidth=0.5, alpha=0.4)
+        axes.plot(z, mean, colour, label=f" {plain(category)}")  # the legend hides "_name"
+    axes.plot(z, rows.mean(axis=0), "k--", label=" mean")
+    axes.set_xlabel(DISTANCE)
+    axes.legend()
+    return columns
+
+
+def _by_class(axes: "Axes", data: "xarray.Dataset", rows: NDArray[Any]) -> dict[str, Any]:
+    labels, categories = data["label"].values, data["category"].values
+    for index, category in enumerate(categories):
+        own, colour = rows[labels == category, 0], f"C{index % 10}"
+        axes.plot(np.full(len(own), index), own, "o", color=colour, alpha=0.4)
+        axes.plot(index, own.mean(), "_", color=colour, markersize=30, markeredgewidth=2)
+    axes.axhline(rows.mean(), color="k", linestyle="--")
+    axes.set_xticks(range(len(categories)), [plain(category) for category in categories])
+    axes.set(xlim=(-0.5, len(categories) - 0.5), title=f"After {data['z'].item() / 1e3:g} km")
+    return {"sample": data["sample"].values, "class": labels, axes.get_ylabel(): rows[:, 0]}
 
 
 def maps(data: "xarray.Dataset", axes: list[str]) -> Iterator[Plot]:
     """Against z and the longest axis, at the first few values of any others."""
+    if data.sizes["z"] == 1 or {"fiber_length", "entropy_taps"} & set(axes):
+        return  # the points share no distances
     longest = max(axes, key=lambda axis: data.sizes[axis])
     others = [axis for axis in axes if axis != longest]
     units = data[longest].attrs.get("units")
-    label, scale = AXES.get(longest, (f"{longest} ({units})" if units else longest, 1.0))
+    label = AXES.get(longest, longest) + (f" ({units})" if units else "")
     values, z = data[longest].values, data["z"].values / 1e3
-    if values.dtype.kind in "fiu":
-        values = values * scale
     for name, kind in KINDS.items():
         places = list(np.ndindex(*(data.sizes[axis] for axis in others)))[:_MOST_MAPS]
         for number, place in enumerate(places, start=1):

@@ -16,7 +16,8 @@ from hil.experiments.elm.encoding import Floats
 from hil.experiments.elm.entropy_plots import KINDS
 from hil.experiments.elm.experiment import Elm
 from hil.experiments.elm.protocol import ElmProtocol, Lines
-from hil.experiments.elm.study import Distance, Study, first_of_each_class, line_powers, probe_stage
+from hil.experiments.elm.rows import measuring_order
+from hil.experiments.elm.study import Study, first_of_each_class, probe_stage, require_probe
 from hil.plotting import Plot
 from hil.records import Records
 from hil.roles import Taps
@@ -27,23 +28,18 @@ if TYPE_CHECKING:
     import xarray
 
 
-class EntropySampling(Section):
-    per_class: Annotated[int, Field(ge=1, le=1000)] = 3
-    lines: Annotated[Lines, Field(ge=3)] = 65  # ±0.5 THz at the paper's spacing
-    length: Distance = 5e3
-    taps: Annotated[int, Field(ge=2, le=1001)] = 51
+_LEAST_SHARE_READ = 0.999
 
 
-class Entropies(EntropySampling):
+class Entropies(Section):
     source: Literal["probe", "detector"] = "probe"
+    per_class: Annotated[int, Field(ge=1, le=1000)] = 3
+    lines: Lines = 65  # ±0.5 THz at the paper's spacing
+    taps: Annotated[int, Field(ge=2, le=1001)] = 51
 
 
 class EntropyProtocol(ElmProtocol):
     entropy: Entropies = Entropies()
-
-
-# The field's entropies need all of its lines, however few the spectral one sums over.
-FIELD_EXTENT = 64
 
 
 class EntropyStudy(Study):
@@ -59,36 +55,31 @@ class EntropyStudy(Study):
         return first_of_each_class(self.inputs["labels"], self.protocol.entropy.per_class)
 
     @cached_property
-    def plain(self) -> Elm:
-        return self.elm({"readout.lines": self.protocol.entropy.lines})
+    def detecting(self) -> Elm:
+        """The plain ELM on these rows alone, with the unencoded comb as its reference."""
+        elm = self.elm({"readout.lines": self.protocol.entropy.lines})
+        elm.masks, elm.typical = elm.masks[self.rows], np.ones_like(elm.typical)
+        elm.order = measuring_order(self.protocol, len(self.rows))
+        return elm
 
     @property
     def distances(self) -> Floats:
-        options = self.protocol.entropy
-        if options.source == "detector":
-            return np.array([self.bench.fiber.length])
-        return np.linspace(0, options.length, options.taps)
+        options, length = self.protocol.entropy, self.bench.fiber.length
+        if options.source == "detector" or not length:
+            return np.array([length])
+        return np.linspace(0, length, options.taps)
 
     def stages(self, store: Records) -> Iterator[Stage]:
-        options, elm = self.protocol.entropy, self.plain
+        options, comb = self.protocol.entropy, self.protocol.comb
         if options.source == "probe":
-            taps = Taps(options.length, options.taps, FIELD_EXTENT)
-            yield probe_stage("fields", elm, self.rows, taps)
+            require_probe(self.bench, "set entropy.source to detector for the spectral entropy")
+            taps = Taps(self.bench.fiber.length, len(self.distances))
+            yield probe_stage("entropies", self.elm(), self.rows, taps, self._of_spectra)
             return
-        steps, unencoded = elm.steps, np.ones(elm.masks.shape[1])
-        yield steps.dark_stage(elm.launch, unencoded)
-        least = 0.0
-        with suppress(NotMeasuredError):
-            least = steps.least_reference(store.readings("dark"))
-        yield Stage(
-            "rows",
-            steps.setup(elm.launch, unencoded),
-            len(self.rows),
-            lambda index: steps.block(elm.masks[self.rows[index]]),
-            reference=steps.block(unencoded),
-            interval=self.protocol.measurement.reference_every,
-            least_reference=least,
-        )
+        if entropy.unencoded_power(comb, options.lines).sum() < _LEAST_SHARE_READ * comb.power:
+            message = "read more: their sum for the unencoded comb stands for the launched power"
+            raise self.job.protocol_file.error("entropy.lines", message)
+        yield from self.detecting.stages(store)
 
     def variables(self, store: Records) -> dict[str, Variable]:
         labels, classes = self.inputs["labels"][self.rows], self.inputs["classes"]
@@ -134,27 +125,26 @@ class EntropyStudy(Study):
     def sweep_plots(self, data: "xarray.Dataset", axes: list[str]) -> Iterator[Plot]:
         return entropy_plots.maps(data, axes)
 
+    def _of_spectra(self, spectra: entropy.Spectra) -> Floats:
+        """(row, kind, tap), in the order of `KINDS`."""
+        comb = self.protocol.comb
+        lines = entropy.central(entropy.line_powers(spectra), self.protocol.entropy.lines)
+        kinds = (
+            entropy.power_entropy(spectra, comb),
+            entropy.phase_entropy(spectra, comb),
+            entropy.spectral_entropy(lines, comb),
+        )
+        return np.stack(kinds, axis=1)
+
     def _probed(self, store: Records) -> dict[str, Floats]:
-        spectra, comb = store.readings("fields").values, self.protocol.comb
-        extent = self.protocol.entropy.lines // 2
-        central = slice(FIELD_EXTENT - extent, FIELD_EXTENT + extent + 1)
-        return {
-            # A row at a time, since its samples in time take far more memory than its lines.
-            "power": np.array([entropy.power_entropy(s, FIELD_EXTENT, comb) for s in spectra]),
-            "phase": np.array([entropy.phase_entropy(s, FIELD_EXTENT, comb) for s in spectra]),
-            "spectral": entropy.spectral_entropy(
-                line_powers(spectra, FIELD_EXTENT)[..., central], comb
-            ),
-        }
+        return dict(zip(KINDS, store.readings("entropies").values.swapaxes(0, 1), strict=True))
 
     def _detected(self, store: Records) -> dict[str, Floats]:
         """Readings are referred to the fibre's input by the unencoded comb, of known power."""
-        steps, comb = self.plain.steps, self.protocol.comb
-        dark, readings = store.readings("dark").values.mean(axis=0), store.readings("rows")
-        rows, unencoded = (
-            steps.unmixed(steps.by_line(part.grouped(steps.triggers).values - dark))
-            for part in (readings.blocks(), readings.references())
-        )
-        launched = self.plain.launch if "amplifier" in self.bench.instruments else comb.power
-        throughput = unencoded.sum(axis=1).mean() / launched
-        return {"spectral": entropy.spectral_entropy(rows / throughput, comb)[:, None]}
+        elm, comb = self.detecting, self.protocol.comb
+        measured = elm.measured(store, "rows", elm.steps)
+        if not len(measured.reference):
+            return {}
+        launched = elm.launch if "amplifier" in self.bench.instruments else comb.power
+        throughput = elm.steps.unmixed(measured.reference)[0].sum() / launched
+        return {"spectral": entropy.spectral_entropy(measured.power / throughput, comb)[:, None]}

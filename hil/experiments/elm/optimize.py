@@ -1,18 +1,19 @@
 """The paper's optimisation: scan β2, m and P0 in turn for the highest E_pow, then test accuracy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from hil.errors import NotMeasuredError
 from hil.experiment import Analysis, Variable
 from hil.experiments.elm import optimize_plots, scoring
 from hil.experiments.elm.encoding import Floats
-from hil.experiments.elm.entropy import power_entropy
-from hil.experiments.elm.entropy_study import FIELD_EXTENT
+from hil.experiments.elm.entropy import Spectra, central, line_powers, power_entropy
 from hil.experiments.elm.experiment import Elm
 from hil.experiments.elm.protocol import ElmProtocol
 from hil.experiments.elm.study import (
@@ -22,14 +23,15 @@ from hil.experiments.elm.study import (
     Study,
     describe,
     first_of_each_class,
-    line_powers,
     probe_stage,
+    require_probe,
 )
+from hil.light import PUMP_POWER
 from hil.plotting import Plot
 from hil.records import Records
 from hil.roles import Taps
 from hil.schema import Section, quantity
-from hil.steps import Stage
+from hil.steps import Key, Stage
 
 if TYPE_CHECKING:
     import xarray
@@ -53,10 +55,10 @@ class ScanProtocol(ElmProtocol):
     optimize: Scan
 
 
-def _as_changes(setting: Setting) -> dict[str, object]:
+def _as_changes(setting: Setting) -> dict[str, str]:
     return {
         "bench.fiber.beta2": f"{setting['beta2'] * 1e27:.12g} ps^2/km",
-        "comb.depth": setting["depth"],
+        "comb.depth": f"{setting['depth']:.12g}",
         "comb.power": f"{setting['power']:.12g} W",
     }
 
@@ -67,17 +69,33 @@ class EntropyScan(Study):
     protocol: ScanProtocol
     protocol_type = ScanProtocol
     section = "optimize"
+    origins: ClassVar[Mapping[Key, str]] = {
+        **Study.origins,
+        **dict.fromkeys([("laser", "power"), PUMP_POWER], "optimize.power"),
+        ("modulator", "depth"): "optimize.depth",
+    }
     input_keys = Elm.input_keys
     ranking = ("accuracy", 1)
 
     def stages(self, store: Records) -> Iterator[Stage]:
-        rows = first_of_each_class(self.inputs["labels"], self.protocol.optimize.per_class)
+        require_probe(self.bench, "the experiment elm-search tunes one by its accuracy")
+        known, lines = self.known, self.protocol.readout.lines
+        rows = known[
+            first_of_each_class(self.inputs["labels"][known], self.protocol.optimize.per_class)
+        ]
         for name in SCANS:
             for index, setting in enumerate(self._candidates(store, name)):
-                yield self._stage(f"{name} {index}", setting, rows.tolist(), FIELD_EXTENT)
-        everything = list(range(len(self.inputs["labels"])))
+                comb = self.protocol.comb.model_copy(update={"power": setting["power"]})
+                yield self._stage(
+                    f"{name} {index}", setting, rows, partial(power_entropy, comb=comb)
+                )
         for trial in TRIALS:
-            yield self._stage(trial, self._trial(store, trial), everything, self._read_extent)
+            yield self._stage(
+                trial,
+                self._trial(store, trial),
+                known,
+                lambda spectra: central(line_powers(spectra), lines),
+            )
 
     def variables(self, store: Records) -> dict[str, Variable]:
         options = self.protocol.optimize
@@ -121,20 +139,22 @@ class EntropyScan(Study):
             + ("confirmed." if metrics["confirmed"] else "not confirmed and the start is kept."),
             f"Chosen: {describe(analysis.details['chosen'])}",
             *scoring.table(metrics),
-            "Tuned on this data: the choice saw the rows that are scored.",
+            self.tuning_note(),
         ]
 
     def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
         return optimize_plots.scan_plots(data)
 
-    @property
-    def _read_extent(self) -> int:
-        return self.protocol.readout.lines // 2
-
-    def _stage(self, name: str, setting: Setting, rows: list[int], extent: int) -> Stage:
+    def _stage(
+        self,
+        name: str,
+        setting: Setting,
+        rows: NDArray[np.int64],
+        keep: Callable[[Spectra], Floats],
+    ) -> Stage:
         options = self.protocol.optimize
-        taps = Taps(options.length, options.taps, extent, beta2=setting["beta2"])
-        return probe_stage(name, self.elm(_as_changes(setting)), rows, taps)
+        taps = Taps(options.length, options.taps, beta2=setting["beta2"])
+        return probe_stage(name, self.elm(_as_changes(setting)), rows, taps, keep)
 
     def _trial(self, store: Records, trial: str) -> Setting:
         if trial == "scanned":
@@ -155,16 +175,12 @@ class EntropyScan(Study):
 
     def _entropies(self, store: Records, name: str) -> Floats:
         """(candidate, z) means over the samples."""
-        curves = []
-        for index, setting in enumerate(self._candidates(store, name)):
-            comb = self.protocol.comb.model_copy(update={"power": setting["power"]})
-            spectra = store.readings(f"{name} {index}").values
-            curves.append(power_entropy(spectra, FIELD_EXTENT, comb).mean(axis=0))
-        return np.array(curves)
+        count = len(getattr(self.protocol.optimize, name))
+        return np.array([store.readings(f"{name} {n}").values.mean(axis=0) for n in range(count)])
 
     def _accuracies(self, store: Records, trial: str) -> list[float]:
-        readout, seed, labels = self.protocol.readout, self.protocol.seed, self.inputs["labels"]
-        power = line_powers(store.readings(trial).values, self._read_extent)
+        readout, seed = self.protocol.readout, self.protocol.seed
+        power, labels = store.readings(trial).values, self.inputs["labels"][self.known]
         if len(power) < len(labels):
             raise NotMeasuredError("not every row is measured yet; resume the run")
         features = (scoring.readout_features(readout, at_tap) for at_tap in power.swapaxes(0, 1))

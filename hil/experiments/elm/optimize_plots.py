@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hil.experiments.elm.entropy_plots import AXES, DISTANCE, KINDS
+from hil.experiments.elm.entropy_plots import DISTANCE, KINDS
 from hil.plotting import Plot, new_figure
 
 if TYPE_CHECKING:
     import xarray
 
-_SCANS = {"beta2": AXES["fiber_beta2"], "depth": AXES["comb_depth"], "power": AXES["comb_power"]}
+_SCANS = {"beta2": ("β2 (ps²/km)", 1e27), "depth": ("m", 1.0), "power": ("P0 (W)", 1.0)}
 _SCORES = {"": "this bench", "linear_twin_": "twin with γ = 0", "no_optics_": "no optics"}
 _SHOWN_SETTINGS = 24
 

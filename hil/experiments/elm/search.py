@@ -12,10 +12,12 @@ from pydantic import Field
 from hil.errors import InputError, NotMeasuredError
 from hil.experiment import Analysis, Arrays, Metrics, Variable
 from hil.experiments.elm import optimize_plots, scoring
-from hil.experiments.elm.encoding import Floats, Preprocessing, line_features
+from hil.experiments.elm.encoding import Floats, Preprocessing
+from hil.experiments.elm.entropy import central
 from hil.experiments.elm.experiment import Elm
 from hil.experiments.elm.protocol import ElmProtocol, Lines, Readout
 from hil.experiments.elm.readout import Indices, Scores, Split, evaluate
+from hil.experiments.elm.rows import measuring_order
 from hil.experiments.elm.study import Depth, Distance, Launch, Study, describe
 from hil.planning import plan
 from hil.plotting import Plot
@@ -76,30 +78,36 @@ class NestedSearch(Study):
         if len(self.settings) > MOST_SETTINGS:
             message = f"{len(self.settings)} settings are too many; use at most {MOST_SETTINGS}"
             raise file.error("search", message)
-        if len(inputs["labels"]) < 2 * self.protocol.search.folds:
+        if np.count_nonzero(~inputs["held_out"]) < 2 * self.protocol.search.folds:
             raise file.error("search.folds", "the data has under two rows for each fold")
-        problems = [plan(self.plain_job(self._read(s), None)).problems for s in self.settings]
+        problems = [
+            plan(self.plain_job(self._read(s, inputs), None)).problems for s in self.settings
+        ]
         if all(problems):
             message = f"no setting is within the bench's limits. The first: {problems[0][0]}"
             raise file.error("search", message)
         return inputs | {"allowed": np.flatnonzero([not found for found in problems])}
 
     @cached_property
-    def settings(self) -> list[dict[str, Any]]:
+    def settings(self) -> list[dict[str, str]]:
         """Those that need light. The length changes least often, as it may be a spool to swap."""
         search = self.protocol.search
         return _grid(
             {
                 "bench.fiber.length": [f"{length / 1e3:.12g} km" for length in search.length],
                 "comb.power": [f"{power:.12g} W" for power in search.power],
-                "comb.depth": search.depth,
-                "encoding.components": search.components,
+                "comb.depth": [f"{depth:.12g}" for depth in search.depth],
+                "encoding.components": [str(count) for count in search.components],
             }
         )
 
     @cached_property
+    def labels(self) -> Indices:
+        return np.asarray(self.inputs["labels"][self.known])
+
+    @cached_property
     def folds(self) -> list[Split]:
-        search, rows = self.protocol.search, np.arange(len(self.inputs["labels"]))
+        search, rows = self.protocol.search, np.arange(len(self.labels))
         generator = np.random.default_rng([self.protocol.seed, 2])
         tests = [
             test
@@ -136,7 +144,7 @@ class NestedSearch(Study):
     def analyze(self, store: Records) -> Analysis:
         *choices, final = (self.choose(store, fold) for fold in range(len(self.folds)))
         scores = [self._test(store, fold, choice) for fold, choice in enumerate(choices)]
-        metrics: Metrics = {"rows": len(self.inputs["labels"])}
+        metrics: Metrics = {"rows": len(self.labels)}
         arrays = {"inner_accuracy": np.array([choice.inner for choice in choices])}
         for (index, prefix), name in product(enumerate(_CONTROLS), ("accuracy", "f1")):
             values = np.concatenate([getattr(fold[index], name) for fold in scores])
@@ -144,7 +152,8 @@ class NestedSearch(Study):
             metrics[prefix + name] = float(values.mean())
             metrics[f"{prefix}{name}_std"] = float(values.std())
         *by_fold, chosen = (
-            self.settings[choice.setting] | {f"readout.{k}": v for k, v in choice.readout.items()}
+            self._read(self.settings[choice.setting], self.inputs)
+            | {f"readout.{key}": str(value) for key, value in choice.readout.items()}
             for choice in (*choices, final)
         )
         return Analysis(metrics, arrays, {"chosen": chosen, "chosen_by_fold": by_fold})
@@ -156,7 +165,8 @@ class NestedSearch(Study):
             " the readout used each fold's training rows alone.",
             f"{len(self.inputs['allowed'])} of {len(self.settings)} settings are within the"
             " bench's limits.",
-            f"Chosen on all rows: {describe(analysis.details['chosen'])}",
+            f"Chosen with no fold set aside: {describe(analysis.details['chosen'])}",
+            self.tuning_note(),
         ]
 
     def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
@@ -166,7 +176,7 @@ class NestedSearch(Study):
         """The best setting and readout by random splits of a fold's training rows."""
         search, train = self.protocol.search, self.folds[fold][0]
         readouts = _grid({key: getattr(search, key) for key in ("lines", "feature", "model")})
-        allowed, labels = self.inputs["allowed"].tolist(), self.inputs["labels"][train]
+        allowed, labels = self.inputs["allowed"].tolist(), self.labels[train]
         accuracy = np.empty((len(allowed), len(readouts)))
         for row, setting in enumerate(allowed):
             power = _measured(*self._measurement(store, setting, fold))[train]
@@ -185,29 +195,37 @@ class NestedSearch(Study):
         powers = (_measured(elm, records), elm.linear_twin())
         features = [*(_features(readout, p, split[0]) for p in powers), elm.inputs["encoded"]]
         model = readout.model_dump(include={"model", "alpha", "standardize"})
-        return [evaluate(values, self.inputs["labels"], [split], **model) for values in features]
+        return [evaluate(values, self.labels, [split], **model) for values in features]
 
     def _readout(self, changes: dict[str, Any]) -> Readout:
         return self.protocol.readout.model_copy(update=changes)
 
-    def _read(self, setting: dict[str, Any]) -> dict[str, Any]:
+    def _read(self, setting: dict[str, str], inputs: Arrays) -> dict[str, str]:
         """The setting with the most lines read; a readout of fewer uses the central ones."""
         lines = max(self.protocol.search.lines, default=self.protocol.readout.lines)
-        return setting | {"readout.lines": lines}
+        # Left to their default, the components would follow the lines.
+        components = str(self.protocol.components(inputs["features"].shape[1]) or "none")
+        return setting | {
+            "encoding.components": setting.get("encoding.components", components),
+            "readout.lines": str(lines),
+        }
 
     def _measurement(self, store: Records, setting: int, fold: int) -> tuple[Elm, Prefixed]:
-        encoding, features = self.protocol.encoding, self.inputs["features"]
-        changes = self._read(self.settings[setting])
+        features, (train, test) = self.inputs["features"][self.known], self.folds[fold]
+        changes = self._read(self.settings[setting], self.inputs)
+        components = self.plain_job(changes, self.inputs).protocol.components(features.shape[1])
         try:
             preprocessing = Preprocessing.fit(
-                features[self.folds[fold][0]],
-                components=changes.get("encoding.components", encoding.components),
-                scaling=encoding.scaling,
+                features[train], components=components, scaling=self.protocol.scaling
             )
         except InputError as error:
             raise self.job.protocol_file.error("search.components", str(error)) from None
-        elm = self.elm(changes, self.inputs | {"encoded": preprocessing.transform(features)})
-        return elm, Prefixed(store, f"setting {setting}, fold {fold}: ")
+        inputs = {
+            "encoded": preprocessing.transform(features),
+            "held_out": np.isin(np.arange(len(features)), test),
+            "order": measuring_order(self.protocol, len(features)),
+        }
+        return self.elm(changes, inputs), Prefixed(store, f"setting {setting}, fold {fold}: ")
 
 
 def _measured(elm: Elm, records: Records) -> Floats:
@@ -218,6 +236,4 @@ def _measured(elm: Elm, records: Records) -> Floats:
 
 
 def _features(readout: Readout, power: Floats, train: Indices) -> Floats:
-    unread = (power.shape[1] - readout.lines) // 2
-    central = power[:, unread : unread + readout.lines]
-    return line_features(central, readout.feature, scoring.DB_FLOOR * float(central[train].max()))
+    return scoring.readout_features(readout, central(power, readout.lines), train)

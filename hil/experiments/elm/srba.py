@@ -12,11 +12,11 @@ from pydantic import Field
 from hil.errors import NotMeasuredError
 from hil.experiment import Analysis, Arrays, Variable
 from hil.experiments.elm import srba_plots
-from hil.experiments.elm.comb_steps import COMB_ORIGINS, CombSteps, launch_power
+from hil.experiments.elm.comb_steps import CombSteps, launch_power
 from hil.experiments.elm.encoding import Floats, masks
 from hil.experiments.elm.experiment import Elm
 from hil.experiments.elm.protocol import ElmProtocol
-from hil.experiments.elm.study import TAPS, Distance, Launch, Study
+from hil.experiments.elm.study import TAPS, Distance, Launch, Study, require_probe
 from hil.job import Job
 from hil.light import PUMP_POWER
 from hil.plotting import Plot
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import xarray
 
 FLOOR = 1e-7  # of P0, in amplitude: -140 dB
+_AT_ONCE = 10  # traces between two commits
 Input = Literal["unencoded", "sym", "asym"]
 
 
@@ -63,9 +64,11 @@ class Srba(Study):
     protocol: SrbaProtocol
     protocol_type = SrbaProtocol
     section = "srba"
-    origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS | dict.fromkeys(
-        [("laser", "power"), PUMP_POWER], "srba.max_power"
-    )
+    origins: ClassVar[Mapping[Key, str]] = {
+        **Study.origins,
+        **dict.fromkeys([("laser", "power"), PUMP_POWER], "srba.max_power"),
+    }
+    needs_classes = False
     input_keys = Elm.input_keys
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
@@ -73,13 +76,14 @@ class Srba(Study):
         options, rows = self.protocol.srba, len(self.inputs["encoded"])
         if options.row >= rows:
             raise job.protocol_file.error("srba.row", f"the data has rows 0 to {rows - 1}")
-        if self.bench.fiber.loss and "probe" in self.bench.instruments:
-            message = "SRBA is checked by what a lossless fibre conserves; set this to '0 dB/km'"
-            raise job.bench_file.error("fiber.loss", message)
         self.names = tuple(dict.fromkeys(options.inputs))
         self.powers = options.max_power * (np.arange(1, options.powers + 1) / options.powers)
 
     def stages(self, store: Records) -> Iterator[Stage]:
+        require_probe(self.bench, "use a bench like comb-ideal")
+        if self.bench.fiber.loss:
+            message = "SRBA is checked by what a lossless fibre conserves; set this to '0 dB/km'"
+            raise self.job.bench_file.error("fiber.loss", message)
         options = self.protocol.srba
         taps = Taps(options.length, options.taps, drift=options.drift)
         row = self.inputs["encoded"][[options.row]]
@@ -87,7 +91,7 @@ class Srba(Study):
             mask = masks(np.ones_like(row), "sym") if name == "unencoded" else masks(row, name)
             block = partial(self._block, mask)
             setup = {**block(0)[0].changes, TAPS: taps}
-            yield Stage(name, setup, len(self.powers), block, detector="probe")
+            yield Stage(name, setup, len(self.powers), block, detector="probe", batch=_AT_ONCE)
 
     def variables(self, store: Records) -> dict[str, Variable]:
         options, fiber, checks = self.protocol.srba, self.bench.fiber, FieldProbe.trace_checks

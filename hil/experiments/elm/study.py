@@ -1,19 +1,22 @@
 """What the studies share: the plain ELM at a setting of their choice, and the probe's stages."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from hil.bench import Bench
 from hil.datasets import BUILT_IN
 from hil.documents import Document
+from hil.errors import LimitError
 from hil.experiment import Analysis, Arrays, Experiment
 from hil.experiments.elm.comb_steps import COMB_ORIGINS
 from hil.experiments.elm.encoding import Floats
+from hil.experiments.elm.entropy import EXTENT, Spectra
 from hil.experiments.elm.experiment import Elm
 from hil.experiments.elm.protocol import ElmProtocol
 from hil.job import Job, Overrides, change_bench, split_overrides
@@ -23,6 +26,7 @@ from hil.steps import Key, Stage, Step
 
 TAPS = ("probe", "taps")
 BEST = "best.yaml"
+_SPECTRA_AT_ONCE = 4096
 
 Distance = Annotated[float, quantity("5 km", "1 m", "10000 km")]
 Launch = Annotated[float, quantity("0.27 W", "1 nW", "100 W")]
@@ -33,10 +37,25 @@ class Study(Experiment):
     """An experiment whose protocol is an ELM's with one more section."""
 
     section: ClassVar[str]
-    origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS
+    origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS | {TAPS: "experiment"}
+    needs_classes: ClassVar[bool] = True
 
     def read_inputs(self) -> Arrays:
-        return self.plain_job({}, None).experiment.inputs
+        inputs = self.plain_job({}, None).experiment.inputs
+        if self.needs_classes and not inputs["classes"].size:
+            message = f"{self.protocol.experiment} needs classes, and this target is a number"
+            raise self.job.protocol_file.error("data.target", message)
+        return inputs
+
+    @property
+    def known(self) -> NDArray[np.int64]:
+        """The rows that a choice may rest on: all but those that the protocol holds out."""
+        return np.flatnonzero(~self.inputs["held_out"])
+
+    def tuning_note(self) -> str:
+        if self.inputs["held_out"].any():
+            return f"The choice saw {len(self.known)} rows, and none that {BEST} holds out."
+        return f"Tuned on this data: the choice saw the rows that {BEST} is scored on."
 
     def plain_job(self, changes: Overrides, inputs: Arrays | None) -> Job:
         """The plain ELM's job with these values. Without `inputs` it reads its own data."""
@@ -71,20 +90,30 @@ class Study(Experiment):
         return {BEST: Document(BEST, facts["protocol"] | {"bench": facts["bench"]})}
 
 
-def probe_stage(name: str, elm: Elm, rows: Sequence[int] | NDArray[Any], taps: Taps) -> Stage:
-    """One spectrum along the fibre for each of these rows."""
-    setup = elm.steps.setup(elm.launch, elm.masks.mean(axis=0)) | {TAPS: taps}
+def require_probe(bench: Bench, otherwise: str) -> None:
+    if any(part.driver for part in bench.instruments.values()):
+        reason = f"this needs the field inside the fibre, which no real bench gives; {otherwise}"
+        raise LimitError(reason, TAPS)
+
+
+def probe_stage(
+    name: str, elm: Elm, rows: NDArray[np.int64], taps: Taps, keep: Callable[[Spectra], Floats]
+) -> Stage:
+    """Looks along the fibre for each of these rows, and stores what `keep` makes of the spectra."""
+    setup = elm.steps.setup(elm.launch, elm.typical)
 
     def block(index: int) -> list[Step]:
         return [elm.steps.block(elm.masks[rows[index]])[0]]
 
-    return Stage(name, setup, len(rows), block, detector="probe")
-
-
-def line_powers(spectra: NDArray[np.complex128], extent: int) -> Floats:
-    """The comb lines' powers, from a probe's spectra over lines -extent..extent."""
-    stride = max((spectra.shape[-1] - 1) // max(2 * extent, 1), 1)
-    return np.abs(spectra[..., ::stride]) ** 2
+    return Stage(
+        name,
+        setup | {TAPS: taps._replace(extent=EXTENT)},
+        len(rows),
+        block,
+        detector="probe",
+        reduce=lambda spectra, blocks: keep(spectra),
+        batch=max(_SPECTRA_AT_ONCE // taps.points, 1),
+    )
 
 
 def first_of_each_class(labels: NDArray[np.int64], count: int) -> NDArray[np.int64]:
