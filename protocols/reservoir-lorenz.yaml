@@ -1,0 +1,6 @@
+description: Fit the Lorenz system's z from its x, with 20 tanh nodes and 5 Bessel filters
+experiment: reservoir
+bench: reservoir-tanh
+data: {source: lorenz, input: x, target: z}
+filters: {bank: bessel, count: 5}
+readout: {ridge: 1.0e-5}
