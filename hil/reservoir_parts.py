@@ -22,7 +22,8 @@ _OWN_KEYS = {
     "laser": ("node_time", *_OF_A_DELAY_LOOP),
     "loop": (
         *_OF_A_DELAY_LOOP,
-        *("delay", "v_pi", "wavelength", "oversampling", "probe_every", "bias_drift", "fade"),
+        *("delay", "v_pi", "wavelength", "oversampling", "bias_tolerance"),
+        *("dark", "bias_drift", "fade", "clock_error"),
     ),
 }
 
@@ -52,8 +53,11 @@ class Reservoir(Section):
     delay: Interval | None = None  # τ_D
     v_pi: Level = math.pi / 2  # from a dark fringe to a bright one; by default a volt is a radian
     wavelength: Wavelength = 1550e-9
-    oversampling: Annotated[int, Field(ge=1, le=64)] = 1  # digitizer points to a node
-    probe_every: Annotated[int, Field(ge=1)] = 50  # blocks
+    oversampling: Annotated[int, Field(ge=1, le=64)] = 4  # digitizer points to a node
+    bias_tolerance: Annotated[float, Field(ge=1e-6, le=2)] = 0.005  # rad, that runs hold it to
+    dark: Annotated[float, quantity("5 mV", "-100 V", "100 V")] = 0.0  # the output with no light
+    # For the simulation alone.
+    clock_error: Annotated[float, quantity("0.001 %", "-0.01 %", "0.01 %")] = 0.0  # digitizer's
     bias_drift: Annotated[float, quantity("20 mV/h")] = 0.0
     fade: Annotated[float, quantity("1 %/h", "0 %/h")] = 0.0  # the light falls as exp(-fade t)
 

@@ -83,7 +83,7 @@ class DelayLoop:
         self.laser = bench.instruments.get("laser") if self.part.kind == "loop" else None
 
     def respond(self, shots: Sequence[Shot]) -> Sequence[Floats]:
-        return [self._record(shot)[None] for shot in shots]
+        return [self._record(shot)[None] + self.part.dark for shot in shots]
 
     def _record(self, shot: Shot) -> Floats:
         part, substeps = self.part, 1
@@ -96,6 +96,7 @@ class DelayLoop:
         rate = shot.rate * substeps
         gain = part.gain * self._light(shot) * math.exp(-part.fade * age)
         phase = part.phase + part.radians_per_volt * part.bias_drift * age
+        shot = shot._replace(record_rate=shot.record_rate * (1 + part.clock_error))
         end = shot.start + shot.points / shot.record_rate
         samples = max(math.ceil(end * shot.rate), 0) + 1
         phases = _played(shot, samples, substeps) * part.radians_per_volt + phase

@@ -62,7 +62,7 @@ def calibrate(
     out: OutOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Measure a bench's offsets, losses and fibre, so that its twin predicts it."""
+    """Measure a comb bench or a delay loop, so that its twin predicts it."""
     from hil import terminal
     from hil.experiments.health import api
 
@@ -81,7 +81,7 @@ def calibrate(
 
 @app.command()
 def align(bench: BenchArgument, backend: BackendOption = None, values: SetOption = None) -> None:
-    """Show line powers live at the lowest power, until Ctrl-C or for ten minutes."""
+    """Show a comb's lines live at the lowest power, until Ctrl-C or for ten minutes."""
     from hil import terminal
     from hil.experiments.health import api
     from hil.streams import to_stderr

@@ -7,8 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from hil.experiment import Analysis, Arrays, Experiment, Variable
-from hil.experiments.elm.comb_steps import COMB_ORIGINS, CombSteps, require_comb_parts
+from hil.experiments.elm.comb_steps import COMB_ORIGINS, CombSteps
 from hil.experiments.health.comb_probes import CombProbes, depth_from
+from hil.experiments.health.kinds import kind_of, not_for_this_bench
 from hil.experiments.health.protocol import AlignProtocol
 from hil.job import Job
 from hil.limits import Limits
@@ -26,7 +27,8 @@ class Align(Experiment):
     origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
-        require_comb_parts(job)
+        if kind_of(job) != "comb":
+            raise not_for_this_bench(job, "align", "comb benches, whose lines it shows")
         super().__init__(job, inputs)
         self.probes = CombProbes(self.bench, Limits(self.bench), self.protocol.comb)
         self.steps = CombSteps(self.bench, self.protocol.comb, 1, self.protocol.lines)

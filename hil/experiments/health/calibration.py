@@ -1,28 +1,20 @@
-"""`hil calibrate`: measure through the roles, then fit the twin to those readings."""
+"""`hil calibrate`: measure a bench, and find the values with which its twin predicts it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import ClassVar
 
-import numpy as np
-
-from hil.errors import LightLostError, NotMeasuredError
+from hil.errors import NotMeasuredError
 from hil.experiment import Analysis, Arrays, Experiment, Variable
-from hil.experiments.elm.comb_steps import COMB_ORIGINS, require_comb_parts
-from hil.experiments.health.comb_fit import BenchValues, CombFit, Estimate, share_out_loss
-from hil.experiments.health.comb_probes import DEPTH, NO_MONITOR, CombProbes
+from hil.experiments.elm.comb_steps import COMB_ORIGINS
+from hil.experiments.health.comb_calibration import CombCalibration
+from hil.experiments.health.kinds import kind_of, not_for_this_bench
+from hil.experiments.health.loop_calibration import LoopCalibration
+from hil.experiments.health.procedure import Estimate, Procedure
 from hil.experiments.health.protocol import CalibrationProtocol
 from hil.job import Job
-from hil.limits import Limits
 from hil.records import Records
-from hil.steps import Block, Key, Stage, Step
+from hil.steps import Key, Stage
 from hil.streams import columns
-from hil.units import decibels
-
-SURVEY_POWER = 0.02
-DEPTHS = (0.6, 1.2, 1.8, 2.4)  # times the comb's depth
-ROWS = 84
-LINES = range(-4, 5)
 
 
 class Calibration(Experiment):
@@ -31,69 +23,27 @@ class Calibration(Experiment):
     origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
-        require_comb_parts(job)
         super().__init__(job, inputs)
-        comb = self.protocol.comb
-        gentle = comb.model_copy(update={"power": min(comb.power, SURVEY_POWER)})
-        self.probes = CombProbes(self.bench, Limits(self.bench), gentle)
+        self.procedure: Procedure
+        match kind_of(job):
+            case "comb":
+                self.procedure = CombCalibration(job, self.protocol)
+            case "loop":
+                self.procedure = LoopCalibration(self.bench)
+            case _:
+                raise not_for_this_bench(job, "calibrate", "comb benches and delay loops")
 
     def stages(self, store: Records) -> Iterator[Stage]:
-        probes = self.probes
-        probes.found = dict.fromkeys(probes.found, 0.0)
-        yield probes.dark_stage()
-        if "amplifier" in self.bench.instruments:
-            yield probes.monitor_stage()
-        for name in (probes.selector, "encoder"):
-            for stage in probes.limits.if_allowed(probes.scan_stage(name), {}):
-                yield stage
-                self._require_light(store, stage.name)
-                probes.found[name] = probes.position(store, name)
-        lines = [probes.line(line) for line in LINES]
-        depths = [probes.within(DEPTH, self.protocol.comb.depth * factor) for factor in DEPTHS]
-        yield probes.stage(
-            "depths", {}, [{DEPTH: depth} | line for depth in depths for line in lines]
-        )
-        self._require_light(store, "depths")
-        yield Stage("mixing", probes.lit, ROWS, self._mixing_row)
-
-    def _require_light(self, store: Records, stage: str) -> None:
-        if self.probes.light(store, stage).max() <= 30 * store.readings("dark").values[:, 0].std():
-            raise LightLostError("no light reaches the detector; find it with `hil align`")
-
-    def _mixing_row(self, index: int) -> Block:
-        """A random mask, at a power that rises to the comb's: γ and β2 show in the mixing."""
-        probes, comb = self.probes, self.protocol.comb
-        field = np.random.default_rng([self.protocol.seed, index]).uniform(0.1, 1, len(LINES))
-        field[len(LINES) // 2] = np.interp(field[len(LINES) // 2], (0, 1), (0.7, 1))
-        state = {
-            probes.source: probes.within(probes.source, comb.power * (1 + 3 * index // ROWS) / 3),
-            DEPTH: probes.within(DEPTH, comb.depth * (1.0, 1.5)[index % 2]),
-            **probes.mask(
-                [line - 0.5 for line in (*LINES, LINES.stop)],
-                (-20 * np.log10(field) + 0.0).tolist(),
-            ),
-        }
-        first, *rest = (probes.line(line) for line in LINES)
-        return [Step(state | first), *map(Step, rest)]
+        return self.procedure.stages(store)
 
     def variables(self, store: Records) -> dict[str, Variable]:
-        power = np.empty((0, len(LINES)))
-        with suppress(NotMeasuredError):
-            power = self.probes.light(store, "mixing").reshape(-1, len(LINES))
-        return {
-            "line": Variable(("line",), np.array(LINES)),
-            "power": Variable(("row", "line"), power, "W"),
-        }
+        return self.procedure.variables(store)
 
     def analyze(self, store: Records) -> Analysis:
-        if store.done("mixing") < ROWS:
+        if not self.procedure.is_complete(store):
             raise NotMeasuredError("this calibration is not complete; finish it with `hil resume`")
-        estimates = list(self._direct(store))
-        known = {key: text for estimate in estimates for key, text in estimate.bench_values.items()}
-        stages = [stage for stage in self.stages(store) if stage.detector == "detector"]
-        fit = CombFit(self.job, known, self.probes, stages, store)
-        estimates += fit.estimates()
-        metrics = {"residual_db": fit.residual, "bench_time_s": store.last_time()}
+        estimates, metrics = self.procedure.estimates(store)
+        metrics["bench_time_s"] = store.last_time()
         for estimate in estimates:
             if estimate.value is not None and estimate.uncertainty is not None:
                 metrics[estimate.name] = estimate.value
@@ -101,32 +51,8 @@ class Calibration(Experiment):
         return Analysis(metrics, details={"estimates": [entry._asdict() for entry in estimates]})
 
     def summary(self, analysis: Analysis) -> list[str]:
-        residual = analysis.metrics["residual_db"]
         rows = [Estimate(**entry).row() for entry in analysis.details["estimates"]]
         return [
             *columns([("", "found", "uncertainty (1σ)", ""), *rows]),
-            f"The fitted twin matches the readings to {residual:.2f} dB rms.",
+            self.procedure.agreement(analysis.metrics),
         ]
-
-    def _direct(self, store: Records) -> Iterator[Estimate]:
-        """What needs no fit."""
-        dark = store.readings("dark").values[:, 0]
-        noise = float(dark.std(ddof=1))
-        for name, value, count in (
-            ("dark", float(dark.mean()), len(dark)),
-            ("noise", noise, 2 * len(dark)),
-        ):
-            written: BenchValues = {f"instruments.detector.{name}": f"{value * 1e9:.4g} nW"}
-            yield Estimate(f"detector_{name}", "W", value, noise / count**0.5, written)
-        parts = self.bench.instruments
-        if "amplifier" not in parts:
-            return
-        seed = float(store.readings("amplifier input").values[0])
-        if seed == NO_MONITOR:
-            yield Estimate("seed_loss", "dB", note="the amplifier has no input monitor")
-            return
-        loss = decibels(parts["laser"].power / seed)
-        stated = {f"instruments.{name}.loss": parts[name].loss for name in ("modulator", "encoder")}
-        written = share_out_loss(stated, loss - sum(stated.values()))
-        note = "modulator and encoder together; as good as the amplifier's monitor, taken as 0.2 dB"
-        yield Estimate("seed_loss", "dB", loss, 0.2, written, note)

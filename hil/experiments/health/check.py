@@ -9,12 +9,14 @@ import numpy as np
 
 from hil.errors import InputError, NotMeasuredError
 from hil.experiment import Analysis, Arrays, Experiment, Variable
-from hil.experiments.elm.comb_steps import COMB_ORIGINS, require_comb_parts
+from hil.experiments.elm.comb_steps import COMB_ORIGINS
 from hil.experiments.health.comb_survey import CombSurvey
 from hil.experiments.health.conformance import Conformance
 from hil.experiments.health.findings import Finding, table
+from hil.experiments.health.kinds import kind_of
+from hil.experiments.health.loop_survey import LoopSurvey
 from hil.experiments.health.protocol import CheckProtocol
-from hil.experiments.health.survey import Survey
+from hil.experiments.health.survey import NoSurvey, Survey
 from hil.job import Job
 from hil.records import Records
 from hil.roles import Identity
@@ -33,8 +35,12 @@ class Check(Experiment):
         self.conformance = Conformance(self.bench, self.survey.dark, self.survey.lit)
 
     def _choose_survey(self) -> Survey:
-        require_comb_parts(self.job)
-        return CombSurvey(self.bench, self.protocol.comb)
+        match kind_of(self.job):
+            case "comb":
+                return CombSurvey(self.bench, self.protocol.comb)
+            case "loop":
+                return LoopSurvey(self.bench)
+        return NoSurvey(self.bench)
 
     def read_inputs(self) -> Arrays:
         if self.protocol.baseline is None:
@@ -73,7 +79,7 @@ class Check(Experiment):
     def analyze(self, store: Records) -> Analysis:
         findings = [
             *self.conformance.findings(store),
-            *self._optical(store),
+            *self._surveyed(store),
             *self._identities(store),
         ]
         with suppress(NotMeasuredError):
@@ -99,7 +105,7 @@ class Check(Experiment):
         baseline: dict[str, Any] = json.loads(str(self.inputs.get("baseline", "{}")))
         return baseline
 
-    def _optical(self, store: Records) -> Iterator[Finding]:
+    def _surveyed(self, store: Records) -> Iterator[Finding]:
         expected = {q.name: q.value for q in self.survey.quantities(self.job.twin().simulate())}
         earlier = self._baseline().get("values", {})
         for quantity in self.survey.quantities(store):

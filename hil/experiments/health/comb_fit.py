@@ -6,33 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.experiments.health.comb_probes import CombProbes, Floats
+from hil.experiments.health.procedure import BenchValues, Estimate
 from hil.job import Job
 from hil.records import Records
 from hil.steps import Stage
-from hil.units import format_quantity
 
 DETERMINED = 0.5  # a value is kept if its uncertainty is under this share of its scale
 _OUTLIER = 0.3  # dB; beyond it a reading counts less
 _STEP = 1e-3  # of a parameter's scale, for the derivatives
-
-BenchValues = Mapping[str, str]
-
-
-class Estimate(NamedTuple):
-    """With no value, it could not be determined, and the bench keeps what it stated."""
-
-    name: str
-    unit: str
-    value: float | None = None
-    uncertainty: float | None = None
-    bench_values: BenchValues = {}
-    note: str = ""
-
-    def row(self) -> tuple[str, str, str, str]:
-        if self.value is None or self.uncertainty is None:
-            return (self.name, "not determined", "", self.note)
-        spread = format_quantity(self.uncertainty, self.unit, 2)
-        return (self.name, format_quantity(self.value, self.unit), spread, self.note)
 
 
 class _Parameter(NamedTuple):

@@ -11,9 +11,10 @@ from hil.bench import MANUAL, Bench
 from hil.controls import ask
 from hil.errors import InstrumentError, LimitError, LinkError, NotMeasuredError
 from hil.experiments.health.findings import Finding
+from hil.experiments.health.signal_conformance import SignalConformance
 from hil.limits import UNBOUNDED
 from hil.records import Records
-from hil.roles import ROLES, Detector
+from hil.roles import ROLES, Detector, Photodiode
 from hil.station import Station
 from hil.steps import Changes, Key, Stage, Step
 
@@ -25,6 +26,7 @@ class Conformance:
 
     def __init__(self, bench: Bench, dark: Changes, lit: Changes) -> None:
         self.dark, self.lit = {**bench.presets(), **dark}, lit
+        signals = SignalConformance(bench, self.dark)
         self.roles = {
             name: ROLES[part.role]
             for name, part in bench.instruments.items()
@@ -37,7 +39,8 @@ class Conformance:
                 ("read-back", self._read_back, self._numbers(name)),
                 ("ranges", self._ranges, self._numbers(name)),
                 ("refusal of bad values", self._refusal, True),
-                ("readings", self._readings, issubclass(role, Detector)),
+                ("readings", self._readings, issubclass(role, Photodiode)),
+                *signals.tests(name),
                 ("recovery", self._recovery, True),
             )
             if applies
@@ -67,7 +70,12 @@ class Conformance:
 
     def _numbers(self, name: str) -> list[Key]:
         settings = self.roles[name].settings
-        return [key for key in self.dark if key[0] == name and settings[key[1]].kind is float]
+        return [
+            key for key in self.dark if key[0] == name and settings[key[1]].kind in (float, int)
+        ]
+
+    def _as_its_kind(self, key: Key, value: float) -> Any:
+        return self.roles[key[0]].settings[key[1]].kind(value)
 
     def _run(self, station: Station, index: int) -> str:
         name, _, test = self.tests[index]
@@ -93,7 +101,7 @@ class Conformance:
             other = (
                 usual * (1 - step) if usual * (1 - step) >= low else min(usual * (1 + step), high)
             )
-            for value in (other, usual):
+            for value in (self._as_its_kind(key, other), usual):
                 station.apply({key: value})
                 yield from self._misread(station, key, value)
 
@@ -104,7 +112,8 @@ class Conformance:
             if declared and not declared[0] < declared[1]:
                 yield f"the range of its {key[1]} is empty"
             for end in station.controls.limits.bounds[key] if declared else ():
-                if 0 < end < UNBOUNDED and not _refused(station.apply, {key: end}):
+                value = self._as_its_kind(key, end)
+                if 0 < abs(end) < UNBOUNDED and not _refused(station.apply, {key: value}):
                     yield from self._misread(station, key, end)
             station.apply({key: self.dark[key]})
 
@@ -112,7 +121,7 @@ class Conformance:
         for setting, declared in self.roles[name].settings.items():
             key, kind, impossible = (name, setting), declared.kind, declared.impossible
             bad: list[Any] = [None]
-            if kind is float:
+            if kind in (float, int):
                 low, high = station.controls.limits.bounds[key]
                 bad += [math.nan, low - abs(low) - 1, high + abs(high) + 1]
             for value in bad:
@@ -136,7 +145,7 @@ class Conformance:
             yield "two triggers did not give exactly two readings"
         elif not np.isfinite(values).all():
             yield "its readings are not finite"
-        elif hasattr(detector.part, "ports") and values.shape[1:] != (detector.part.ports,):
+        elif values.shape[1:] != (detector.part.ports,):
             yield "a reading must hold one value for each port"
 
     def _recovery(self, station: Station, name: str) -> Iterator[str]:

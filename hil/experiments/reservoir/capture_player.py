@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,34 @@ Window = tuple[float, float]  # the lowest and highest volts that the digitizer 
 
 MOST_POINTS = 2**23  # in one record, on a digitizer with no stated memory
 _SHORTEST_WAVEFORM = 32
+_EARLY = 0.1  # of a point, that an estimate of the arrival may be
 _ARM = Step({("digitizer", "arm"): NOW}, trigger=False)
 _FIRE = Step({("generator", "fire"): NOW})
+
+
+class Timing(NamedTuple):
+    """Where the slots lie in a record, in its points."""
+
+    arrival: float
+    pitch: float  # not whole if the generator's and the digitizer's clocks differ
+
+    def first_point(self, slot: Any) -> Any:
+        """So that a slot's last point has seen nothing of the next slot."""
+        return np.floor(self.arrival + _EARLY + slot * self.pitch).astype(np.int64) + 1
+
+    def points(self, slots: int) -> int:
+        return int(self.first_point(slots - 1)) + round(self.pitch)
+
+    def cut(self, trace: Floats, slots: int) -> Floats:
+        """The mean of each slot's points."""
+        each, first = round(self.pitch), int(self.first_point(0))
+        if self.pitch == 1:
+            return trace[first : first + slots]
+        firsts = self.first_point(np.arange(slots))
+        return np.asarray(sum(trace[firsts + point] for point in range(each)) / each)
+
+
+IN_STEP = Timing(-1.0, 1.0)  # a network's first node is the record's first point
 
 
 def require_reservoir(job: Job) -> None:
@@ -64,14 +90,15 @@ class Player:
         self.bench, self.part, self.limits = bench, bench.reservoir, Limits(bench)
         self.digitizer = bench.instruments["digitizer"]
         self.slots_per_sample = self.part.nodes if self.part.kind == "tanh" else 1
-        self.record_rate = self.part.oversampling / self.part.slot
+        self.oversampling = self.part.oversampling if self.part.kind == "loop" else 1
+        self.record_rate = self.oversampling / self.part.slot
 
     @property
     def widest(self) -> Window:
         """What the reservoir can put out, with room for a bench that is not as stated."""
         low, high = (-1.0, 1.0) if self.part.kind == "tanh" else (0.0, self.part.gain)
         room = (high - low) * (1.0 if self.part.kind == "loop" else 0.05) + 8 * self.digitizer.noise
-        return low - room, high + room
+        return self.part.dark + low - room, self.part.dark + high + room
 
     def fitted(self, low: float, high: float) -> Window:
         """The window for a signal that was seen, through the widest, to stay within these."""
@@ -84,11 +111,12 @@ class Player:
         half = max(half, self.limits.bounds["digitizer", "span"][0] / 2)
         return (low + high) / 2 - half, (low + high) / 2 + half
 
-    def most_slots(self, lag: int) -> int:
-        """How many slots one shot can hold, if its record starts `lag` points late."""
+    def most_slots(self, timing: Timing | None = None) -> int:
+        """How many slots one shot can hold."""
+        arrival, pitch = timing or (-1.0, self.oversampling)
         samples = self.bench.instruments["generator"].memory or MOST_POINTS
         points = min(self.limits.bounds["digitizer", "points"][1], MOST_POINTS)
-        return min(samples * self.slots_per_sample, (int(points) - lag) // self.part.oversampling)
+        return min(samples * self.slots_per_sample, int((points - math.ceil(arrival) - 2) / pitch))
 
     def setup(self, points: int, window: Window, lit: bool = True) -> Changes:
         fewest = math.ceil(self.limits.bounds["digitizer", "points"][0])
@@ -108,21 +136,22 @@ class Player:
         return settings
 
     def one_shot(
-        self, name: str, volts: Floats, points: int, read: Callable[[Floats], Floats]
+        self,
+        name: str,
+        volts: Floats,
+        points: int,
+        read: Callable[[Floats], Floats],
+        window: Window | None = None,
+        lit: bool = True,
     ) -> Stage:
-        """A stage that stores what `read` makes of one record through the widest window."""
-        steps, setup = shot(volts), self.setup(points, self.widest)
+        """A stage that stores what `read` makes of one record."""
+        steps, setup = shot(volts), dict(self.setup(points, window or self.widest, lit))
+        setup["generator", "output"] = True
         return Stage(name, setup, 1, lambda _: steps, lambda station, _: read(record(station)))
-
-    def slots(self, trace: Floats, lag: int, count: int) -> Floats:
-        """The mean of each slot's points."""
-        each = self.part.oversampling
-        points = trace[lag : lag + count * each]
-        return points if each == 1 else points.reshape(count, each).mean(axis=1)
 
     def too_little_memory(self, what: str, slots: float) -> InputError:
         return InputError(
             f"{what} takes {math.ceil(slots / self.slots_per_sample):,} samples of the generator"
-            f" and over {math.ceil(slots * self.part.oversampling):,} points of the digitizer, more"
+            f" and over {math.ceil(slots * self.oversampling):,} points of the digitizer, more"
             " than their memory holds; lower reservoir.nodes"
         )

@@ -6,17 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.errors import LightLostError
-from hil.experiments.reservoir.capture_player import Floats, Player
+from hil.experiments.reservoir.capture_player import Floats, Player, Timing
 from hil.steps import Stage
+from hil.units import format_quantity
 
 _PERIOD = 2000  # slots, at least; the trigger delay may be up to half of it
-_SHORTEST_PERIOD = 100
+_SHORTEST_PERIOD = 250
 _CLEAR = 8.0  # times the scatter, for a response to count as one
+_LEAST_SLIP = 0.2  # points, over a whole shot; less counts as none
 _LONGEST_HOLD = 64  # round trips
 _FIX = "check the laser, the patch cords and the cables"
 
 
-def _highest_phase(player: Player, wanted: float) -> float:
+def highest_phase(player: Player, wanted: float) -> float:
     """`wanted`, or the most that the generator may drive."""
     limit = player.bench.instruments["generator"].limits.voltage
     return min(wanted, 0.9 * limit * player.part.radians_per_volt) if limit else wanted
@@ -35,43 +37,65 @@ def _legendre(at_most: int) -> Floats:
 
 
 class Pulse:
-    """The response to a pulse one slot long, from two periods of a binary sequence.
+    """The response to a pulse one slot long, from a periodic binary sequence.
 
-    With only two levels the modulator's curve drops out, and each pulse adds to the average.
+    With only two levels the modulator's curve drops out, and each pulse adds to the average. The
+    sequence lasts as long as the `longest` shot, whose two ends show how the clocks differ.
     """
 
-    def __init__(self, player: Player, period: int = _PERIOD) -> None:
-        self.player, part = player, player.part
-        if player.most_slots(0) < 2 * _SHORTEST_PERIOD:
+    def __init__(self, player: Player, longest: int = 0) -> None:
+        self.player, part, most = player, player.part, player.most_slots()
+        if most < 2 * _SHORTEST_PERIOD:
             raise player.too_little_memory("finding the trigger delay", 2 * _SHORTEST_PERIOD)
-        self.chips = _legendre(min(max(period, 8 * part.nodes), player.most_slots(0) // 2))
-        self.points = len(self.chips) * part.oversampling
+        wanted = max(_PERIOD, 8 * part.nodes, math.ceil(30 * part.response / part.slot))
+        self.chips = _legendre(min(wanted, most // 2))
+        period = len(self.chips)
+        self.periods = min(max(math.ceil(longest / period), 2), most // period)
+        self.points = period * player.oversampling
         # Of the two signs, take the one that changes the light more.
-        phase = _highest_phase(player, math.pi / 3)
+        phase = highest_phase(player, math.pi / 3)
         self.phase = max(phase, -phase, key=lambda step: abs(math.sin(2 * part.phase + step)))
 
     def stage(self, name: str) -> Stage:
-        volts = np.tile(self.chips, 2) * self.phase / self.player.part.radians_per_volt
-        return self.player.one_shot(name, volts, 2 * self.points, self._response)
+        volts = np.tile(self.chips, self.periods) * self.phase / self.player.part.radians_per_volt
+        return self.player.one_shot(name, volts, self.periods * self.points, self._responses)
 
-    def _response(self, trace: Floats) -> Floats:
-        period = trace[self.points : 2 * self.points].reshape(len(self.chips), -1)
-        spectrum = np.fft.rfft(period, axis=0) / np.fft.rfft(self.chips)[:, None]
-        response = np.fft.irfft(spectrum, len(self.chips), axis=0).ravel()
-        response -= np.median(response)
-        self.arrival(response)  # so that a response with nothing in it is never stored
-        return response
+    def timing(self, responses: Floats) -> Timing:
+        early, late = map(self._arrival, responses)
+        slip = (late - early + self.points / 2) % self.points - self.points / 2
+        stretch = slip / ((self.periods - 2) * self.points) if abs(slip) > _LEAST_SLIP else 0.0
+        early -= self.points * (early > self.points - 2 * self.player.oversampling)
+        arrival = max(early - 1.5 * self.points * stretch, 0.0)
+        return Timing(arrival, self.player.oversampling * (1 + stretch))
 
-    def arrival(self, response: Floats) -> float:
-        """The trigger delay, in points of the record."""
-        part, each = self.player.part, self.player.part.oversampling
+    def _responses(self, trace: Floats) -> Floats:
+        """Of the second period, which is the first with a past, and of the last."""
+        count = len(self.chips)
+        periods = trace[: self.periods * self.points].reshape(self.periods, count, -1)[[1, -1]]
+        spectra = np.fft.rfft(periods, axis=1) / np.fft.rfft(self.chips)[:, None]
+        responses = np.fft.irfft(spectra, count, axis=1).reshape(2, -1)
+        responses -= np.median(responses, axis=1, keepdims=True)
+        self.timing(responses)  # so that a response with nothing in it is never stored
+        # A delay of over a period looks like a short one, but leaves the first period empty.
+        peak = int(np.abs(responses[0]).argmax())
+        ending = np.roll(np.repeat(self.chips, self.player.oversampling), peak)[-self.points // 4 :]
+        ends = trace[: 2 * self.points].reshape(2, -1)[:, -len(ending) :]
+        first, second = np.abs(ends @ (ending - ending.mean()))
+        if first < second / 2:
+            raise self._no_answer()
+        return responses
+
+    def _no_answer(self) -> LightLostError:
+        longest = format_quantity(self.points / 2 / self.player.record_rate, "s", 2)
+        return LightLostError(
+            f"the reservoir does not answer within {longest} of the trigger; {_FIX}"
+        )
+
+    def _arrival(self, response: Floats) -> float:
+        part, each = self.player.part, self.player.oversampling
         peak = int(np.abs(response).argmax())
         if abs(response[peak]) <= _CLEAR * 1.5 * np.median(np.abs(response)) + 1e-12:
-            longest = self.points / 2 / self.player.record_rate
-            raise LightLostError(
-                f"the reservoir does not answer within {longest * 1e6:.3g} us of the trigger;"
-                f" {_FIX}"
-            )
+            raise self._no_answer()
         # Noise can move the peak along the slow tail, but not the steep edge before it.
         before = np.take(response / response[peak], np.arange(peak, peak - self.points, -1))
         edge = peak - int(np.argmax(before < 0.5))
@@ -81,16 +105,11 @@ class Pulse:
         width = part.slot / part.response
         shapes = np.exp(-np.maximum(elapsed - width, 0)) - np.exp(-np.maximum(elapsed, 0))
         match = np.abs(shapes @ np.take(response, near, mode="wrap"))
-        start = float(starts[np.argmax(match / np.linalg.norm(shapes, axis=1))])
-        return max(start - self.points * (start > self.points - 2 * each), 0.0)
-
-    def lag(self, response: Floats) -> int:
-        """The first point of the first slot. A slot's last point has seen nothing of the next."""
-        return math.floor(self.arrival(response) + 0.1) + 1
+        return float(starts[np.argmax(match / np.linalg.norm(shapes, axis=1))])
 
 
 class Fringe(NamedTuple):
-    """The loop rests at x = dark + gain sin²(μ x + θ + phase) while the input holds θ."""
+    """The loop rests at x = gain sin²(μ x + θ + phase) over `dark` while the input holds θ."""
 
     gain: float
     phase: float
@@ -102,35 +121,34 @@ class Staircase:
 
     def __init__(self, player: Player, levels: int = 4) -> None:
         self.player, part = player, player.part
-        reach = _highest_phase(player, math.pi / 2 * (1 - 1 / levels))
+        reach = highest_phase(player, math.pi / 2 * (1 - 1 / levels))
         self.phases = np.linspace(-reach, reach, levels)
         self.hold = part.nodes * math.ceil(min(1.5 * part.steps_to_forget(1e-3), _LONGEST_HOLD))
         self.volts = np.repeat(self.phases / part.radians_per_volt, self.hold)
 
-    def stage(self, name: str, lag: int) -> Stage:
+    def stage(self, name: str, timing: Timing, first: Fringe | None = None) -> Stage:
         player, count = self.player, len(self.volts)
-        if count > player.most_slots(lag):
+        if count > player.most_slots(timing):
             raise player.too_little_memory("the probe for drift", count)
-        points = lag + count * player.part.oversampling
-        return player.one_shot(
-            name, self.volts, points, lambda trace: self.levels(player.slots(trace, lag, count))
-        )
 
-    def levels(self, slots: Floats) -> Floats:
-        return slots.reshape(-1, self.hold)[:, -max(self.hold // 3, 1) :].mean(axis=1)
+        def read(trace: Floats) -> Floats:
+            return np.array(self.fringe(timing.cut(trace, count), first))
 
-    def fringe(self, levels: Floats) -> Fringe:
-        angle = 2 * (self.phases + self.player.part.feedback * levels)
+        return player.one_shot(name, self.volts, timing.points(count), read)
+
+    def fringe(self, slots: Floats, first: Fringe | None = None) -> Fringe:
+        """Raises if it has under half of the `first` one's light."""
+        part = self.player.part
+        levels = slots.reshape(-1, self.hold)[:, -max(self.hold // 3, 1) :].mean(axis=1)
+        angle = 2 * (self.phases + part.feedback * (levels - part.dark))
         terms = np.column_stack((np.ones(len(angle)), -np.cos(angle), np.sin(angle)))
         middle, cosine, sine = np.linalg.lstsq(terms, levels)[0]
         half = math.hypot(cosine, sine)
-        return Fringe(2 * half, math.atan2(sine, cosine) / 2, float(middle - half))
-
-    def require_light(self, levels: Floats, first: Fringe) -> None:
-        if self.fringe(levels).gain < first.gain / 2:
+        if first and 2 * half < first.gain / 2:
             raise LightLostError(
                 f"the light is lost: the probe fell under half of its first value; {_FIX}"
             )
+        return Fringe(2 * half, math.atan2(sine, cosine) / 2, float(middle - half))
 
 
 def phase_change(phase: float, since: float) -> float:
