@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from itertools import count
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -29,8 +30,25 @@ _EXTERNAL_EDGE: Panel = {
 }
 
 
-def _margin(points: int, rate: float) -> float:
-    return max((_MARGIN_POINTS + _MARGIN_SHARE * points) / rate, _MARGIN_SHARE * WINDOWS[0])
+class _Request(NamedTuple):
+    points: int
+    rate: float
+    span: float
+    offset: float
+
+    @property
+    def margin(self) -> float:
+        return max((_MARGIN_POINTS + _MARGIN_SHARE * self.points) / self.rate, WINDOWS[0] / 10)
+
+    @property
+    def window(self) -> float:
+        return settable_window(self.points / self.rate + 2 * self.margin)
+
+    @property
+    def most_points(self) -> int:
+        """More would only slow the transfer."""
+        ample = _AMPLE_OVERSAMPLING * self.window * self.rate
+        return next((points for points in _TRANSFERS if points >= ample), _TRANSFERS[-1])
 
 
 class InfiniiVision(Scope, Digitizer):
@@ -43,15 +61,18 @@ class InfiniiVision(Scope, Digitizer):
     def channels(self) -> range:
         return range(1, self.part.channels + 1)
 
-    @staticmethod
-    def recording_time(points: int, rate: float) -> float:
-        return settable_window(points / rate + 2 * _margin(points, rate))
+    def record_size(self, points: int, rate: float) -> tuple[float, int]:
+        """For plans: the seconds that it records, and the points of a channel that it then sends."""
+        request = _Request(points, rate, self._span, self._offset)
+        at_full_rate = request.window * self.series.rate * self._interleaving
+        dividers = (step * 10**decade for decade in count() for step in (1, 2, 4, 5))
+        acquired = next(n for divider in dividers if (n := at_full_rate / divider) <= self._depth)
+        return request.window, int(acquired / math.ceil(acquired / request.most_points))
 
     def ranges(self) -> Mapping[str, tuple[float, float]]:
-        depth = self.series.depth * (2 if self.part.channels == 1 else 1)
         return {
             "sample_rate": (1.0, self.series.rate / 2),
-            "points": (1, depth // _DEPTH_PER_POINT),
+            "points": (1, self._depth // _DEPTH_PER_POINT),
             "span": SPANS,
             "offset": (-50.0, 50.0),
         }
@@ -83,33 +104,39 @@ class InfiniiVision(Scope, Digitizer):
         return self._on_all_channels("OFFS")
 
     def set_arm(self, _: Action) -> None:
-        points, rate = self._points, self._rate
-        window, early = self.recording_time(points, rate), _margin(points, rate)
+        request = _Request(self._points, self._rate, self._span, self._offset)
+        window, early = request.window, request.margin
         if window > WINDOWS[1]:
             raise self.error(f"cannot record for {window:g} s", "ask for fewer points")
         panel = {**self._inputs(), **self.horizontal(window, early, "NORM"), **_EXTERNAL_EDGE}
         if self.part.channels == 1:
             panel[":CHAN2:DISP"] = 0  # it would take half of the memory
         self.arm_for(panel, early)
-        self.link.memory["grid"] = (points, rate, window, early)
+        self.link.memory["request"] = request
 
     def measure(self) -> Floats:
-        points, rate, window, early = self.link.memory.get("grid", (0, 0.0, 0.0, 0.0))
-        if not self.await_record(window - early):
+        request = self.link.memory.get("request")
+        if not (request and self.await_record(request.window - request.margin)):
             raise self.link.fault(
                 "it was not triggered",
                 "arm it, then fire the generator, whose Ext Trig must be wired to the scope's",
             )
-        ample = _AMPLE_OVERSAMPLING * window * rate
-        most = next((count for count in _TRANSFERS if count >= ample), _TRANSFERS[-1])
-        traces = self.read_traces("RAW", most)
-        volts = np.array([self._on_grid(trace, points, rate) for trace in traces])
-        if not np.all(np.abs(volts - self._offset) <= self._span / 2):
+        traces = self.read_traces("RAW", request.most_points)
+        volts = np.array([self._on_grid(trace, request.points, request.rate) for trace in traces])
+        if not np.all(np.abs(volts - request.offset) <= request.span / 2):
             raise OverRangeError(
                 f"{self.name}: the trace is clipped at its span of"
-                f" {format_quantity(self._span, 'V')}; widen the span or lower the signal"
+                f" {format_quantity(request.span, 'V')}; widen the span or lower the signal"
             )
         return volts
+
+    @property
+    def _interleaving(self) -> int:
+        return 2 if self.part.channels == 1 else 1
+
+    @property
+    def _depth(self) -> int:
+        return self.series.depth * self._interleaving
 
     def _on_grid(self, trace: Trace, points: int, rate: float) -> Floats:
         first, step = -trace.start / trace.interval, 1 / (rate * trace.interval)

@@ -13,6 +13,7 @@ from hil.errors import InputError
 from hil.roles import Action, Identity, WaveformGenerator
 from hil.samples import Samples
 from hil.schema import Section
+from hil.signal_parts import peak_of
 
 from .panel import SLOWEST_LINK, Near, Panel, PanelScpi, Termination
 
@@ -88,7 +89,7 @@ class Keysight33500(PanelScpi, WaveformGenerator):
             return str(reason)
         if (samples := value.array.shape[1]) > _MOST_SAMPLES:
             return f"has {samples:,} samples, and a {self._model} takes {_MOST_SAMPLES:,}"
-        if (peak := np.abs(value.array).max()) > (most := _PEAK[self.options.load]):
+        if (peak := peak_of(value.array)) > (most := _PEAK[self.options.load]):
             return f"reaches {peak:.3g} V, and a {self._model} gives {most:g} V into this load"
         return None
 
@@ -138,7 +139,7 @@ class Keysight33500(PanelScpi, WaveformGenerator):
         return {**self.link.memory["loaded"], **self._timing()}
 
     def _load(self) -> None:
-        """Clearing the memory and changing the levels would show, so the outputs are off meanwhile."""
+        """Clearing memory and changing levels would show, so the outputs are off meanwhile."""
         self.link.memory.pop("loaded", None)
         self.clock.sleep_until(self._playing_until)
         self._paused = self.get_output() or self._paused

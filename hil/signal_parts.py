@@ -1,8 +1,9 @@
 """What a bench file says about its electrical instruments. The defaults describe ideal ones."""
 
+import math
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from hil.parts import Limits, Part
@@ -14,19 +15,32 @@ Bits = Annotated[int, Field(ge=2, le=32)]
 Memory = Annotated[int, Field(ge=32)]
 
 
+def peak_of(volts: NDArray[Any]) -> float:
+    return max(float(volts.max()), -float(volts.min()))
+
+
+class SignalPart(Part):
+    calm: ClassVar[dict[str, Any]] = {"noise": "0 V"}
+
+    channels: Channels = 1
+    memory: Memory | None = None  # samples a channel
+    noise: Voltage = 0.0  # rms
+    throughput: Annotated[float, quantity("500 kHz", "150 kHz")] | None = None
+
+    def transfer_time(self, points: int) -> float:
+        """Seconds on the link, which carries `throughput` points a second."""
+        return points / self.throughput if self.throughput else 0.0
+
+
 class GeneratorLimits(Limits):
     voltage: Voltage | None = None  # the peak that what it drives can take
 
 
-class GeneratorPart(Part):
+class GeneratorPart(SignalPart):
     ratings = ("voltage",)
-    calm: ClassVar[dict[str, Any]] = {"noise": "0 V"}
 
     limits: GeneratorLimits = GeneratorLimits()
-    channels: Channels = 1
-    memory: Memory | None = None  # samples a channel
     bits: Bits | None = None
-    noise: Voltage = 0.0  # rms
 
     def refusal(self, setting: str, value: Any) -> str | None:
         if setting != "waveform":
@@ -36,21 +50,15 @@ class GeneratorPart(Part):
             return f"must be (channel, sample) with at most {self.channels} channels"
         if self.memory is not None and volts.shape[1] > self.memory:
             return f"has {volts.shape[1]:,} samples, and its memory holds {self.memory:,}"
-        peak = np.abs(volts).max()
-        if volts.dtype.kind not in "fiu" or not np.isfinite(peak):
+        if volts.dtype.kind not in "fiu" or not math.isfinite(peak := peak_of(volts)):
             return "holds a value that is not a real number"
         if self.limits.voltage is not None and peak > self.limits.voltage * (1 + 1e-9):
             return f"reaches {peak:.3g} V, over the bench's limit of {self.limits.voltage:.3g} V"
         return None
 
 
-class DigitizerPart(Part):
-    calm: ClassVar[dict[str, Any]] = {"noise": "0 V"}
-
-    channels: Channels = 1
-    memory: Memory | None = None  # samples a channel
+class DigitizerPart(SignalPart):
     bits: Bits | None = None  # with none, it neither rounds nor clips
-    noise: Voltage = 0.0  # rms
     delay: Duration = 0.0  # from the trigger until the signal arrives; runs find it themselves
 
     def ceilings(self) -> dict[str, tuple[float | None, str]]:

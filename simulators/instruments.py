@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from operator import truediv
 from typing import Any
 
 import numpy as np
@@ -107,6 +106,8 @@ class SimulatedGenerator(Simulated, roles.WaveformGenerator):
     def set(self, setting: str, value: Any) -> None:
         if setting in ("waveform", "fire"):
             self.clock.sleep_until(self._playing_until)
+        if setting == "waveform":
+            self.clock.sleep(self.part.transfer_time(self.part.channels * value.array.shape[-1]))
         super().set(setting, value)
         if setting == "fire":
             self.path.fire()
@@ -116,9 +117,13 @@ class SimulatedGenerator(Simulated, roles.WaveformGenerator):
 
 class SimulatedDigitizer(Simulated, roles.Digitizer):
     @cached_property
-    def _recording_time(self) -> Callable[[int, float], float]:
-        """A real one may record for longer than it is asked to, and its driver says how long."""
-        return getattr(driver_class(self.part), "recording_time", truediv)
+    def _record_size(self) -> Callable[[int, float], tuple[float, int]]:
+        """Seconds and points. A real one takes more than it is asked for; its driver knows."""
+        part = self.path.bench.instruments[self.name]
+        driver: Any = driver_class(part)
+        if not hasattr(driver, "record_size"):
+            return lambda points, rate: (points / rate, points)
+        return driver(self.name, part, self.clock).record_size  # type: ignore[no-any-return]
 
     def set(self, setting: str, value: Any) -> None:
         super().set(setting, value)
@@ -129,8 +134,9 @@ class SimulatedDigitizer(Simulated, roles.Digitizer):
         record = self.path.signal.record
         if record is None:
             raise LinkError(f"{self.name}: it was not triggered; arm it, then fire the generator")
-        recording = self._recording_time(record.shot.points, record.shot.record_rate)
-        self.clock.sleep(recording + self.part.latency)
+        seconds, points = self._record_size(record.shot.points, record.shot.record_rate)
+        transfer = self.part.transfer_time(self.part.channels * points)
+        self.clock.sleep(seconds + transfer + self.part.latency)
         return record
 
     def fetch(self) -> NDArray[Any]:
@@ -152,8 +158,9 @@ class SimulatedDigitizer(Simulated, roles.Digitizer):
 
 class SimulatedFirBank(Simulated, roles.FirBank):
     def measure(self) -> Any:
-        samples = self.set_points["samples"].array
-        return self.set_points["design"].apply(samples, self.part.fixed_point)
+        design, samples = self.set_points["design"], self.set_points["samples"].array
+        self.clock.sleep(self.part.duration(design, len(samples)))
+        return design.apply(samples, self.part.fixed_point)
 
 
 _BY_ROLE: dict[str, type[Simulated]] = {

@@ -66,6 +66,17 @@ class SignalPath:
         self.armed = False
         self.record = Record(shot, acting["digitizer", "span"], acting["digitizer", "offset"])
 
+    def rehearse(self, acting: Mapping[Key, Any]) -> None:
+        """A device's first use can take longer than a driver waits for a record."""
+        volts = np.sin(np.arange(self.bench.instruments["generator"].channels * 32))
+        settings = {
+            **acting,
+            ("laser", "emission"): True,
+            ("spool", "length"): self.bench.fiber.length,
+        }
+        shot = Shot(volts.reshape(-1, 32) / 100, 1e7, 0.0, 2.5e7, 64, 0.0, (0, 0), settings)
+        self.device.respond([shot])
+
     def traces(self, records: Sequence[Record]) -> list[Floats]:
         """(channel, point) volts with the digitizer's noise, before it rounds or clips them."""
         channels = self.bench.instruments["digitizer"].channels

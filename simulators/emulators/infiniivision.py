@@ -20,7 +20,7 @@ class InfiniiVisionEmulator(ScopeEmulator):
     def turn(self, name: str, channel: int, value: Any) -> None:
         before = self.panel[name, channel]
         super().turn(name, channel, value)
-        if name in ("span", "offset", "window") and channel == 1 and value != before:
+        if name in ("span", "offset") and channel == 1 and value != before:
             self.clock.sleep(self.part.latency)
         for level in ("span", "offset"):
             self.tell_twin(level, self.panel[level, 1])
@@ -34,6 +34,12 @@ class InfiniiVisionEmulator(ScopeEmulator):
     def single(self) -> None:
         self.twin.set("arm", NOW)
         super().single()
+
+    @command(":WAVeform:DATA?")
+    def data(self) -> bytes:
+        reply = super().data()
+        self.clock.sleep(self.part.transfer_time(len(reply) // 2))
+        return reply
 
     def capture(self, acquisition: Acquisition, forced: bool) -> None:
         signal, panel = self.twin.path.signal, acquisition.panel

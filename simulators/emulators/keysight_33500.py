@@ -238,8 +238,7 @@ class Keysight33500Emulator(KnobEmulator):
         if len(codes) < fewest or not np.abs(codes).max() <= _FULL_SCALE:
             raise ScpiError(-222)
         stored[name] = np.rint(codes).astype(np.int16)
-        if channel == 1:
-            self.clock.sleep(self.part.latency)
+        self.clock.sleep(self.part.transfer_time(len(codes)) + self.part.latency * (channel == 1))
 
     def _stored(self, channel: int, name: str) -> NDArray[np.int16]:
         if (codes := self.memory[channel].get(name.strip("\"'"))) is None:

@@ -60,6 +60,8 @@ class Rack:
     def __enter__(self) -> Self:
         if self.emulators.keys() & {"amplifier", "detector"}:
             self._load_solver()
+        if self.emulators.keys() >= {"generator", "digitizer"}:
+            self.path.signal.rehearse(self.path.acting)
         with ExitStack() as running:
             for name, emulator in self.emulators.items():
                 server = open_server(emulator)
