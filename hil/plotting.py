@@ -10,8 +10,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # What each prefix of a metric's name stands for.
-CONTROLS = {"": "this bench", "linear_twin_": "its twin with γ = 0", "no_optics_": "no optics"}
-_SCORE_LABELS = {"f1": "F1 (macro)", "r2": "R²", "rmse": "RMSE", "nmse": "NMSE", "nrmse": "NRMSE"}
+CONTROLS = {
+    "": "this bench",
+    "digital_": "its lines, digitally",
+    "linear_twin_": "its twin with γ = 0",
+    "no_optics_": "no optics",
+}
+_SCORE_LABELS = {
+    "f1": "F1 (macro)",
+    "r2": "R²",
+    "rmse": "rms error",
+    "nmse": "NMSE",
+    "nrmse": "NRMSE",
+}
 _LONGEST_LABEL = 24
 
 

@@ -4,13 +4,14 @@ import base64
 import io
 import json
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 
 from hil.errors import HilError, NotMeasuredError
 from hil.plotting import Plot
@@ -23,8 +24,9 @@ from hil.units import format_duration
 
 GENERATOR = '<meta name="generator" content="photonic-hil">'
 _MOST_NOTICES = 200
-_MOST_SETTINGS = 12  # stages whose settings are listed
+_MOST_SETTINGS = 40  # stages whose settings are listed
 _MOST_ROWS = 500
+_MOST_CELLS = 1200
 _LONGEST_VALUE = 400
 _CSS_DPI = 100  # a figure's size on the page, whatever its resolution
 
@@ -33,6 +35,14 @@ class Picture(NamedTuple):
     stem: str  # of its files
     plot: Plot
     png: bytes
+
+    @property
+    def table(self) -> list[Sequence[Any]]:
+        """Its data, if short enough for the page."""
+        columns = [np.ravel(column) for column in self.plot.data.values()]
+        if not 0 < sum(map(len, columns)) <= _MOST_CELLS:
+            return []
+        return [list(self.plot.data), *zip(*(column.tolist() for column in columns), strict=False)]
 
     @property
     def address(self) -> str:
@@ -96,6 +106,7 @@ def gather(snapshot: Snapshot, dpi: int) -> Results:
 
 def render_heading(snapshot: Snapshot) -> str:
     facts = snapshot.facts
+    has_many_clocks = snapshot.job.protocol.sweep and facts["backend"] == "sim"
     return _template("heading.html")(
         name=snapshot.name,
         facts=facts,
@@ -103,8 +114,8 @@ def render_heading(snapshot: Snapshot) -> str:
         where=origin(snapshot),
         measured=facts["backend"] == "hardware" and not facts["emulators"],
         progress=list(snapshot.progress()),
-        # Each point of a simulated sweep has a clock of its own.
-        bench_time=None if snapshot.job.protocol.sweep else snapshot.store.last_time(),
+        bench_time=None if has_many_clocks else snapshot.store.last_time(),
+        options=_options(facts),
     )
 
 
@@ -141,6 +152,13 @@ def render_page(name: str, heading: str, body: str, nonce: str | None = None) ->
     )
 
 
+def _options(facts: dict[str, Any]) -> dict[str, Any]:
+    """The protocol's values that its file, and so its description, does not know of."""
+    keys = tuple(".".join(map(str, path)) + "." for path, _ in facts["options"])
+    values = summary.flat(facts["protocol"])
+    return {key: value for key, value in values.items() if f"{key}.".startswith(keys)}
+
+
 def _notices(events: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
     connections = 0
     for event in events:
@@ -153,10 +171,10 @@ def _notices(events: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
             yield event["time"], "resumed"
 
 
-def _brief(value: Any) -> str:
+def _brief(value: Any, digits: int = 10) -> str:
     if isinstance(value, bool | list | tuple):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    text = f"{value:.{digits}g}" if isinstance(value, float) else str(value)
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
 
 

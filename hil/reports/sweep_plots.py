@@ -21,6 +21,12 @@ _MOST_CURVES = 8  # in a panel; more make a map
 _MOST_PANELS = 12
 _MOST_TICKS = 20
 _MOST_DOTS = 25
+# Colour, dashes, width and marker, chosen so that controls which coincide can all be seen.
+_CONTROL_STYLES = {
+    "digital_": ("0.3", "-.", 1.0, "+"),
+    "linear_twin_": ("0.6", "--", 1.8, "x"),
+    "no_optics_": ("black", ":", 1.2, "_"),
+}
 
 
 class Layout:
@@ -45,7 +51,7 @@ class Layout:
         return self.order(axis) if self.is_text(axis) else np.sort(self.data[axis].values)
 
     def heading(self, name: str) -> str:
-        return with_unit(name.replace("_", " "), self.data[name].attrs.get("units", ""))
+        return with_unit(_words(name), self.data[name].attrs.get("units", ""))
 
     def label(self, panel: "Axes", side: str, axis: str) -> None:
         """Make `side` of the panel, x or y, show `axis`."""
@@ -76,29 +82,31 @@ class Layout:
         return shortened(f"{value:.6g} {unit}" if isinstance(value, float) else value)
 
     def panels(self, places: list[Place]) -> list["Axes"]:
-        across = 2 if len(places) == 4 else min(len(places), 3)
+        sizes = [self.data.sizes[axis] for axis in places[0]]
+        across = next((n for n in sizes[::-1] if 2 <= n <= 4), min(len(places), 3))
         down = -(-len(places) // across)
-        figure = new_figure(9.0 if across > 1 else 7.5, 3.9 if down == 1 else 2.7 * down + 0.5)
+        figure = new_figure(9.0 if across > 1 else 7.5, 3.9 if down == 1 else 2.4 * down + 0.8)
         grid = list(figure.subplots(down, across, squeeze=False, sharey=True).flat)
         for unused in grid[len(places) :]:
             unused.remove()
         for panel, place in zip(grid, places, strict=False):
-            title = [f"{axis.replace('_', ' ')}: {self.value(axis, place[axis])}" for axis in place]
+            title = [f"{_words(axis)}: {self.value(axis, place[axis])}" for axis in place]
             panel.set_title("\n".join(title), fontsize="medium")
         return grid[: len(places)]
 
     def maps(
-        self, name: str, caption: str, values: "xarray.DataArray", y: str, label: str, most: int
+        self, name: str, caption: str, values: "xarray.DataArray", y: str, label: str, **style: Any
     ) -> Plot:
         """`values` in colour against x and `y`, with a panel for each place on the other axes."""
-        places, some = self.places([axis for axis in self.others if axis != y], most)
+        places, some = self.places([axis for axis in self.others if axis != y], _MOST_PANELS)
         panels = self.panels(places)
         ordered = values.isel({axis: self.order(axis) for axis in (self.x, y)})
-        limits = {"vmin": float(values.min()), "vmax": float(values.max())}
+        limits = {"vmin": float(values.min()), "vmax": float(values.max())} | style
         for panel, place in zip(panels, places, strict=True):
             colours = ordered.isel(place).transpose(y, self.x).values
             edges = [_edges(self.positions(axis)) for axis in (self.x, y)]
             mesh = panel.pcolormesh(*edges, colours, rasterized=True, **limits)
+            panel.set_facecolor("0.75")  # where there is no value yet
             self.label(panel, "x", self.x)
             self.label(panel, "y", y)
             _label_first_column_only(panel)
@@ -134,9 +142,10 @@ def sweep_curves(
     names = [
         name for name in names if name == first or data[name].min() < data[name].max()
     ] or names
-    for name in sorted(names, key=lambda name: name != first)[:_MOST_METRICS]:
+    names.sort(key=lambda name: name != first)
+    for name in names[:_MOST_METRICS]:
         if layout.others and data.sizes[layout.others[0]] > _MOST_CURVES:
-            yield from _maps(layout, name)
+            yield from _maps(layout, name, with_controls=name == names[0])
         else:
             yield _curves(layout, name)
 
@@ -198,14 +207,14 @@ def _curves(layout: Layout, name: str) -> Plot:
         axis = layout.others[0]
         handles = [Line2D([], [], color=f"C{number}") for number in range(len(lines))]
         labels = [layout.value(axis, line[axis]) for line in lines]
-        figure.legend(handles, labels, title=axis.replace("_", " "), loc="outside right upper")
+        figure.legend(handles, labels, title=_words(axis), loc="outside right upper")
     if controls:
         handles = [Line2D([], [], **_control_style(prefix, apart)) for prefix in controls]
         labels = [f"control: {CONTROLS[prefix]}" for prefix in controls]
-        figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
+        figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     beside = ", beside the controls" if controls else ""
     spread = f" {'Bars' if apart else 'Bands'} show {meaning}." if meaning else ""
-    caption = f"The {score_label(name)} against {layout.x.replace('_', ' ')}{beside}.{spread}{some}"
+    caption = f"The {score_label(name)} against {_words(layout.x)}{beside}.{spread}{some}"
     arrays = {name: curve[0]} | {prefix + name: means for prefix, means in controls.items()}
     if meaning:
         arrays |= {f"{name}_low": curve[1], f"{name}_high": curve[2]}
@@ -213,26 +222,29 @@ def _curves(layout: Layout, name: str) -> Plot:
 
 
 def _control_style(prefix: str, apart: bool) -> dict[str, Any]:
-    """Both stay visible where they coincide."""
-    twin = prefix == "linear_twin_"
-    colour = {"color": "0.6" if twin else "black"}
-    if apart:
-        return colour | {"linestyle": "", "marker": "x" if twin else "_", "markersize": 8}
-    return colour | {"linestyle": "--" if twin else ":", "linewidth": 1.8 if twin else 1.2}
+    colour, dashes, width, marker = _CONTROL_STYLES[prefix]
+    shape = {"linestyle": "", "marker": marker} if apart else {"linestyle": dashes}
+    return {"color": colour, "linewidth": width, "markersize": 8} | shape
 
 
-def _maps(layout: Layout, name: str) -> Iterator[Plot]:
+def _maps(layout: Layout, name: str, with_controls: bool) -> Iterator[Plot]:
     """The metric, and by how much it differs from each control."""
-    mean, label = _curve(layout, name)[0][0], score_label(name)
+    mean, label, y = _curve(layout, name)[0][0], score_label(name), layout.others[0]
     averaged = f", as a mean over {' and '.join(layout.averaged)}" if layout.averaged else ""
+    caption = f"The {label} against {_words(layout.x)} and {_words(y)}{averaged}."
+    yield layout.maps(f"sweep-{name}", caption, mean, y, label)
     for prefix, control in CONTROLS.items():
-        if prefix + name in layout.data:
-            values = mean - _curve(layout, prefix + name)[0][0] if prefix else mean
-            title = f"{label} minus that of {control}" if prefix else label
-            caption = f"The {title}{averaged}."
-            yield layout.maps(
-                f"sweep-{prefix}{name}", caption, values, layout.others[0], title, _MOST_PANELS
-            )
+        if with_controls and prefix and prefix + name in layout.data:
+            gain = mean - _curve(layout, prefix + name)[0][0]
+            reach = float(abs(gain).max()) or 1.0
+            style = {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
+            caption = f"The {label} minus that of a control ({control}). White is no difference."
+            stem, title = f"sweep-{name}-minus-{prefix[:-1]}", f"difference in {label}"
+            yield layout.maps(stem, caption, gain, y, title, **style)
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def _is_geometric(values: Any) -> bool:

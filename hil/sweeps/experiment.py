@@ -162,8 +162,10 @@ class Sweep(Experiment):
     def summary(self, analysis: Analysis) -> list[str]:
         points, ranking = analysis.details["leading_points"], self.job.experiment_type.ranking
         names = list(points[0]["metrics"])
-        related = [name for name in names if ranking and name.endswith(ranking[0])]
-        shown = (related or names)[:_SHOWN_METRICS]
+        ranking = ranking if ranking and ranking[0] in names else None
+        main = ranking[0] if ranking else names[0]
+        related = [name for name in names if name.endswith(main)]
+        shown = (related if ranking or len(related) > 1 else names)[:_SHOWN_METRICS]
         rows = [(*points[0]["at"], *shown)] + [
             (*point["at"].values(), *(f"{point['metrics'][name]:.4g}" for name in shown))
             for point in points

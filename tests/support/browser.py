@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -22,14 +21,6 @@ FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-
-
-def eventually(condition, patience=120):
-    deadline = time.monotonic() + patience
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return outcome
 
 
 class Browser:

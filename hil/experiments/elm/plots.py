@@ -16,11 +16,10 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 
 _SCORES = ("accuracy", "f1", "r2", "rmse")
-_RANGE_DB = 70.0  # shown below the strongest line
+_RANGE_DB = 100.0  # shown below the strongest line
 _MOST_CLASSES = 10  # with a spectrum each
 _MOST_COUNTED = 15  # classes, for a confusion matrix to have numbers in its cells
 _MOST_NAMED = 40
-_MOST_PANELS = 9
 _MOST_ROWS = 5000  # drawn as points; the figure's data has them all
 
 
@@ -46,28 +45,30 @@ def sweep_plots(data: "xarray.Dataset", axes: list[str]) -> Iterator[Plot]:
         level = power.copy(data=_dbm(power.values))
         level = level.clip(float(level.max()) - _RANGE_DB)
         caption = "Power of each comb line at the detector, as a mean over the rows."
-        yield layout.maps("spectra", caption, level, "line", "power (dBm)", _MOST_PANELS)
+        yield layout.maps("spectra", caption, level, "line", "power (dBm)")
 
 
 def _scores(metrics: dict[Any, Any], names: list[str]) -> Plot:
-    figure = new_figure(9.0, 2.2)
+    rows = {prefix: title for prefix, title in CONTROLS.items() if prefix + names[0] in metrics}
+    figure = new_figure(9.0, 0.7 + 0.5 * len(rows))
     panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
-    columns: dict[str, Any] = {"readout on": list(CONTROLS.values())}
+    columns: dict[str, Any] = {"readout on": list(rows.values())}
     for panel, name in zip(panels, names, strict=True):
         found = {
-            suffix: np.array([metrics.get(prefix + name + suffix, np.nan) for prefix in CONTROLS])
+            suffix: np.array([metrics.get(prefix + name + suffix, np.nan) for prefix in rows])
             for suffix in ("", "_std", "_low", "_high")
             if name + suffix in metrics
         }
         columns |= {name + suffix: values for suffix, values in found.items()}
         value, spread = found[""], found.get("_std", 0.0)
         low, high = found.get("_low", value - spread), found.get("_high", value + spread)
-        for row, colour in enumerate(("C0", "0.4", "0.4")):
+        for row in np.flatnonzero(np.isfinite(value)):
+            colour = "0.4" if row else "C0"
             panel.plot([low[row], high[row]], [row, row], "|-", color=colour)
             panel.plot(value[row], row, "o", color=colour)
             panel.text(value[row], row - 0.2, f"{value[row]:#.4g}", ha="center", fontsize="small")
-        panel.set_yticks(range(len(CONTROLS)), list(CONTROLS.values()))
-        panel.set(xlabel=score_label(name), ylim=(len(CONTROLS) - 0.5, -0.7), xmargin=0.12)
+        panel.set_yticks(range(len(rows)), list(rows.values()))
+        panel.set(xlabel=score_label(name), ylim=(len(rows) - 0.5, -0.7), xmargin=0.12)
     bars = "the 95 % interval of the one held-out split"
     if f"{names[0]}_std" in metrics:
         bars = "one standard deviation over the random splits"
@@ -136,11 +137,15 @@ def _spectra(data: "xarray.Dataset") -> Plot:
         power = data[name].values
         levels = np.array([np.percentile(power[rows], (5, 50, 95), 0) for rows in groups.values()])
         _draw_lines(panel, line, levels)
-        panel.set(xlabel="comb line", title=title)
+        panel.set_xlabel("comb line")
+        panel.set_title(title, fontsize="medium")
         for place, part in enumerate(("5th percentile", "median", "95th percentile")):
             columns[f"{name} {part} (W)"] = levels[:, place].ravel()
-    bottom, top = panels[0].get_ylim()
-    panels[0].set(ylabel="power (dBm)", ylim=(max(bottom, top - _RANGE_DB), top))
+    medians = np.concatenate([drawn.get_ydata() for panel in panels for drawn in panel.lines])
+    if (medians := medians[np.isfinite(medians)]).size:
+        bottom = max(medians.min() - 8, medians.max() - _RANGE_DB)
+        panels[0].set_ylim(bottom, medians.max() + 8)
+    panels[0].set_ylabel("power (dBm)")
     figure.legend(panels[0].lines, [shortened(name) for name in groups], loc="outside right center")
     caption = (
         f"Spectra in and out, of {measured.sum():,} rows: the median of each comb line, with bars"
@@ -150,9 +155,9 @@ def _spectra(data: "xarray.Dataset") -> Plot:
 
 
 def _draw_lines(panel: "Axes", line: NDArray[Any], levels: Floats) -> None:
+    floor = levels.max() * 10 ** (-_RANGE_DB / 10)
     for number, (low, median, high) in enumerate(levels):
         place, colour = line + 0.6 * ((number + 0.5) / len(levels) - 0.5), f"C{number}"
-        floor = levels.max() * 10 ** (-_RANGE_DB / 10)
         panel.vlines(place, _dbm(np.maximum(low, floor)), _dbm(high), colour, alpha=0.6)
         panel.plot(place, _dbm(median), "o", color=colour, markersize=4 if len(line) < 30 else 2)
     panel.xaxis.get_major_locator().set_params(integer=True)
@@ -167,7 +172,7 @@ def _drift(data: "xarray.Dataset") -> Plot:
     axes = figure.add_subplot()
     axes.plot(time / seconds, change, ".-" if len(time) < 200 else "-", linewidth=1)
     bottom, top = axes.get_ylim()
-    axes.set_ylim(min(bottom, -0.01), max(top, 0.01))  # or rounding errors would look like drift
+    axes.set_ylim(min(bottom, -0.02), max(top, 0.02))  # or rounding errors would look like drift
     axes.set(xlabel=f"bench time ({unit})", ylabel="reference power (dB)")
     axes.grid(color="0.92")
     caption = "Drift: total power of the reference, measured between rows, relative to the first."
