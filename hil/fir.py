@@ -122,7 +122,7 @@ def _quantise(taps: NDArray[np.float64]) -> NDArray[np.int64]:
             f"has a tap of {outside[0]:.6g}, but {TAP_BITS}-bit taps run from {-limit / scale:g} to"
             f" {(limit - 1) / scale:.6g}; scale that filter down, or use fixed_point: false"
         )
-    return codes.astype(np.int64)
+    return np.asarray(codes, np.int64)
 
 
 def _design_refusal(design: FirDesign, fixed_point: bool) -> str | None:

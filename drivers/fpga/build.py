@@ -39,7 +39,7 @@ class Built(NamedTuple):
 
 
 def verilog(baud: int, clock: int, high_pins: int = 0) -> str:
-    """The module `fir_bank(clk, rx, tx)`. It has no reset, and starts from its initial values."""
+    """The module `fir_bank(clk, rx, tx)`. It has no reset, but initial register values."""
     if clock < MIN_CYCLES * baud:
         least = format_quantity(MIN_CYCLES * baud, "Hz")
         raise InputError(f"{baud} baud needs a clock of at least {least}; lower the baud rate")
@@ -54,8 +54,9 @@ def verilog(baud: int, clock: int, high_pins: int = 0) -> str:
     with TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "bank.il").write_text(netlist, "ascii")
-        script = "read_rtlil bank.il; proc -norom; opt_clean; memory_collect; write_verilog bank.v"
-        _run(folder, "yosys", "-q", "-p", script)
+        # No word of memory counts before it is written, and initial values take minutes to read.
+        tidy = "delete t:$meminit_v2; proc -norom; opt_clean; memory_collect"
+        run_tool(folder, "yosys", "-q", "-p", f"read_rtlil bank.il; {tidy}; write_verilog bank.v")
         return (folder / "bank.v").read_text("ascii")
 
 
@@ -73,19 +74,19 @@ def bitstream(baud: int, device: str, progress: Callable[[str], None]) -> Built:
         progress("Synthesizing. The tools' first start takes minutes.")
         (folder / "bank.v").write_text(verilog(baud, BOARD_CLOCK, high_pins=2), "ascii")
         (folder / "bank.lpf").write_text("\n".join(constraints) + "\n", "ascii")
-        _run(folder, "yosys", "-q", "-p", "synth_ecp5 -top fir_bank -json bank.json", "bank.v")
+        run_tool(folder, "yosys", "-q", "-p", "synth_ecp5 -top fir_bank -json bank.json", "bank.v")
         progress("Placing and routing.")
         chip = f"{DEVICES[device]} --package CABGA381 --speed 6"
         files = "--json bank.json --lpf bank.lpf --textcfg bank.cfg --report report.json"
-        _run(folder, "nextpnr_ecp5", *f"-q --seed 1 {chip} {files}".split())
-        _run(folder, "ecppack", "--compress", "bank.cfg", "bank.bit")
+        run_tool(folder, "nextpnr_ecp5", *f"-q --seed 1 {chip} {files}".split())
+        run_tool(folder, "ecppack", "--compress", "bank.cfg", "bank.bit")
         report = json.loads((folder / "report.json").read_text("utf-8"))
         (timing,) = report["fmax"].values()
         used = {label: report["utilization"][cell]["used"] for cell, label in _RESOURCES.items()}
         return Built((folder / "bank.bit").read_bytes(), used, timing["achieved"] * 1e6)
 
 
-def _run(folder: Path, tool: str, *arguments: str) -> None:
+def run_tool(folder: Path, tool: str, *arguments: str) -> None:
     """The tools see the file system through a sandbox, so they get names within `folder`."""
     call = (
         f"import sys, yowasp_{_PACKAGES[tool]} as tools; sys.exit(tools.run_{tool}(sys.argv[1:]))"

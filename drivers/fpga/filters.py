@@ -13,7 +13,7 @@ from .wire import ARGUMENT_BYTES, MAX_SUM_BYTES, Capacity
 POSITION_BITS = 8 * ARGUMENT_BYTES
 
 
-class Filters(Elaboratable):
+class Filters(Elaboratable):  # type: ignore[misc]
     """After `start`, works out the `sums` of the rows from sample `first` to before sample `end`.
 
     A sample's place in the ring follows from its position in the pass, so that writing it again

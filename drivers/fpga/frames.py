@@ -12,7 +12,7 @@ from hil.fir import REQUEST_OVERHEAD
 from .wire import CRC_BYTES, ESCAPE, ESCAPED, FLAG
 
 
-class Inbox(Elaboratable):
+class Inbox(Elaboratable):  # type: ignore[misc]
     """Holds one request, once its CRC is known to be right, until `release`.
 
     `byte` is the first of the `left` bytes that `take` has not yet passed. Any other frame, and
@@ -74,7 +74,7 @@ class Inbox(Elaboratable):
         return m
 
 
-class Outbox(Elaboratable):
+class Outbox(Elaboratable):  # type: ignore[misc]
     """Frames the bytes of `content` into `framed`. Hold `close` until `closed` to end the frame."""
 
     def __init__(self) -> None:

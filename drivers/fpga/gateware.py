@@ -22,7 +22,7 @@ _HEADER = data.StructLayout({"command": 8, "tag": 16, "arguments": _ARGUMENTS})
 _TERM = data.StructLayout({"distance": 16, "tap": signed(TAP_BITS), "ends_column": 1})
 
 
-class FirGateware(Elaboratable):
+class FirGateware(Elaboratable):  # type: ignore[misc]
     """A bit on `rx` or `tx` lasts `cycles` of the clock."""
 
     def __init__(self, cycles: Fraction, capacity: Capacity | None = None) -> None:
@@ -44,7 +44,7 @@ class FirGateware(Elaboratable):
         return m
 
 
-class _Commands(Elaboratable):
+class _Commands(Elaboratable):  # type: ignore[misc]
     """Carries out the request in the inbox, frees the inbox, and replies."""
 
     def __init__(self, capacity: Capacity, inbox: Inbox, filters: Filters, outbox: Outbox) -> None:

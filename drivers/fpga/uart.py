@@ -1,4 +1,4 @@
-"""A UART with 8 data bits, no parity and 1 stop bit. A bit need not last a whole number of cycles."""
+"""A UART with 8 data bits, no parity and 1 stop bit. A bit's `cycles` need not be whole."""
 
 from fractions import Fraction
 from typing import Any
@@ -23,7 +23,7 @@ def _bit_timer(m: Module, cycles: Fraction, running: Any, first: Fraction) -> Si
     return strobe
 
 
-class Receiver(Elaboratable):
+class Receiver(Elaboratable):  # type: ignore[misc]
     """`heard` strobes for each `byte`. A bad stop bit is left for the CRC to notice."""
 
     def __init__(self, cycles: Fraction) -> None:
@@ -53,7 +53,7 @@ class Receiver(Elaboratable):
         return m
 
 
-class Transmitter(Elaboratable):
+class Transmitter(Elaboratable):  # type: ignore[misc]
     """Sends `bytes` with no gap between them."""
 
     def __init__(self, cycles: Fraction) -> None:

@@ -65,13 +65,13 @@ def pack_terms(table: TermTable) -> bytes:
     taps = table.tap % 2**TAP_BITS
     taps[table.starts[1:] - 1] |= 1 << TAP_BITS
     words = (taps << 16 | distances(table)).astype("<i8")
-    return words.view(np.uint8).reshape(-1, 8)[:, :TERM_BYTES].tobytes()
+    return bytes(words.view(np.uint8).reshape(-1, 8)[:, :TERM_BYTES].tobytes())
 
 
 def unpack_sums(data: bytes, width: int) -> NDArray[Any]:
     words = np.zeros((len(data) // width, 8), np.uint8)
     words[:, -width:] = np.frombuffer(data, np.uint8).reshape(-1, width)
-    return words.view("<i8")[:, 0] >> 8 * (8 - width)
+    return np.asarray(words.view("<i8")[:, 0] >> 8 * (8 - width))
 
 
 def frame(content: bytes) -> bytes:

@@ -7,9 +7,11 @@ from contextlib import closing, contextmanager
 from fractions import Fraction
 
 import numpy as np
+import serial
 
 from hil.bench import Bench
 from hil.clock import VirtualClock
+from hil.drivers.fpga import wire
 from hil.drivers.fpga.driver import UartFirBank
 from hil.fir import FirDesign, Term
 from hil.samples import Samples
@@ -84,7 +86,6 @@ class SimulatedBoard:
         self.bit = float(cycles) * CYCLE * skew
         self.spoil = {"to": {}, "from": {}}
         self.count = {"to": 0, "from": 0}
-        self.now = 0.0  # simulated seconds
         self._simulator = Simulator(self.gateware)
         self._simulator.add_clock(CYCLE)
         self._simulator.add_testbench(self._talk)
@@ -123,10 +124,8 @@ class SimulatedBoard:
                     for level in (0, *(byte >> place & 1 for place in range(8)), 1):
                         context.set(self.gateware.rx, level)
                         await context.delay(self.bit)
-                    self.now += 10 * self.bit
             else:
                 await context.delay(10 * self.bit)
-                self.now += 10 * self.bit
                 silence = (silence + 1) * (self.count["from"] == before)
 
     async def _listen(self, context):
@@ -139,3 +138,22 @@ class SimulatedBoard:
             if levels.pop():  # with no stop bit, the byte is lost
                 byte = sum(level << place for place, level in enumerate(levels))
                 os.write(self._near, bytes(self._passed("from", byte)))
+
+
+class Terminal:
+    """Frames by hand, on a serial port."""
+
+    def __init__(self, address):
+        self.port = serial.Serial(address, 3_000_000, timeout=60)
+        self.close = self.port.close
+
+    def reply(self):
+        assert self.port.read(1) == b"\x7e"
+        return wire.unframe(self.port.read_until(b"\x7e"))
+
+    def ask(self, command, arguments=b"", payload=b""):
+        """Returns the status and what follows the tag."""
+        self.port.write(wire.frame(wire.REQUEST.pack(command, 0x7E7D, arguments) + payload))
+        reply = self.reply()
+        assert reply[1:3] == (b"\0\0" if reply[0] == wire.Status.DAMAGED else b"\x7d\x7e")
+        return reply[0], reply[3:]
