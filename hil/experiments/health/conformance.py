@@ -91,16 +91,19 @@ class Conformance:
     def _misread(self, station: Station, key: Key, value: float) -> Iterator[str]:
         reported = station.controls.get(key)
         resolution = self.roles[key[0]].settings[key[1]].resolution
-        if reported is not None and not math.isclose(reported, value, rel_tol=resolution):
+        tolerance = resolution * self._full_scale(key, value)
+        if reported is not None and not abs(reported - value) <= tolerance:
             yield f"its {key[1]} reads back as {reported:.9g}, not {value:.9g}"
+
+    def _full_scale(self, key: Key, value: float) -> float:
+        """What a setting's resolution is a share of."""
+        return float(self.dark[key[0], "span"] if key[1] == "offset" else abs(value))
 
     def _read_back(self, station: Station, name: str) -> Iterator[str]:
         for key in self._numbers(name):
             usual, (low, high) = self.dark[key], station.controls.limits.bounds[key]
-            step = 3 * self.roles[name].settings[key[1]].resolution
-            other = (
-                usual * (1 - step) if usual * (1 - step) >= low else min(usual * (1 + step), high)
-            )
+            step = 3 * self.roles[name].settings[key[1]].resolution * self._full_scale(key, usual)
+            other = usual - step if usual - step >= low else min(usual + step, high)
             for value in (self._as_its_kind(key, other), usual):
                 station.apply({key: value})
                 yield from self._misread(station, key, value)

@@ -10,6 +10,7 @@ from hil.errors import HilError
 from hil.experiment import Metrics, Variable
 from hil.experiments.health.loop_probes import DARK_POINTS, LoopProbes
 from hil.experiments.health.procedure import Estimate, Procedure
+from hil.experiments.reservoir.capture_probes import stored_timing
 from hil.records import Records
 from hil.steps import Stage
 from hil.units import format_quantity
@@ -72,7 +73,7 @@ class LoopCalibration(Procedure):
 
     def _digitizer(self, store: Records, late: float) -> Iterator[Estimate]:
         rate, noise = self.probes.player.record_rate, self.probes.noise(store)
-        delay = max(self.probes.timing(store).arrival / rate + late, 0.0)
+        delay = max(stored_timing(store).arrival / rate + late, 0.0)
         written = {"instruments.digitizer.delay": format_quantity(delay, "s", 6)}
         note = "for the twin; each run finds it again"
         yield Estimate("trigger_delay", "s", delay, 1 / (32 * rate), written, note)

@@ -8,7 +8,13 @@ import numpy as np
 from hil.bench import Bench
 from hil.experiments.health.loop_fit import LoopFit
 from hil.experiments.reservoir.capture_player import Floats, Player, Timing
-from hil.experiments.reservoir.capture_probes import Fringe, Pulse, Staircase, highest_phase
+from hil.experiments.reservoir.capture_probes import (
+    Pulse,
+    Staircase,
+    highest_phase,
+    stored_fringe,
+    stored_timing,
+)
 from hil.records import Records
 from hil.steps import Stage
 
@@ -39,12 +45,12 @@ class LoopProbes:
         window = player.fitted(level - self.part.gain / 2, level + self.part.gain / 2)
         yield player.one_shot("noise", np.zeros(0), points, _moments, window, lit)
         yield self.pulse.stage("alignment")
-        timing = self.timing(store)
+        timing = stored_timing(store)
         yield self.staircase.stage("fringe", timing)
         periods = max(min(self.longest, player.most_slots(timing)) // len(self.volts), 3)
         if periods * len(self.volts) > player.most_slots(timing):
             raise player.too_little_memory("measuring the loop", periods * len(self.volts))
-        gain, _, dark = self.fringe(store)
+        gain, _, dark = stored_fringe(store, "fringe")
         yield player.one_shot(
             "response",
             np.tile(self.volts, periods),
@@ -63,15 +69,9 @@ class LoopProbes:
         rounding = ((high - low) / 2**bits) ** 2 / 12 if bits else 0.0
         return math.sqrt(max(float(store.readings("noise").values[0, 1]) ** 2 - rounding, 0.0))
 
-    def timing(self, store: Records, stage: str = "alignment") -> Timing:
-        return self.pulse.timing(store.readings(stage).values[0])
-
-    def fringe(self, store: Records, stage: str = "fringe") -> Fringe:
-        return Fringe(*store.readings(stage).values[0].tolist())
-
     def fit(self, store: Records) -> LoopFit:
         response = store.readings("response").values[0]
-        return LoopFit(self.part, self.volts, response, self.fringe(store))
+        return LoopFit(self.part, self.volts, response, stored_fringe(store, "fringe"))
 
     def _mean_period(self, trace: Floats, timing: Timing, periods: int) -> Floats:
         """At the start of each of a slot's parts, over the periods that have a past."""

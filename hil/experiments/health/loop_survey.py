@@ -9,7 +9,7 @@ from hil.errors import NotMeasuredError
 from hil.experiments.health.findings import Quantity
 from hil.experiments.health.loop_probes import LoopProbes
 from hil.experiments.health.survey import Survey
-from hil.experiments.reservoir.capture_probes import phase_change
+from hil.experiments.reservoir.capture_probes import phase_change, stored_fringe, stored_timing
 from hil.records import Records
 from hil.steps import Stage, Step
 
@@ -40,7 +40,7 @@ class LoopSurvey(Survey):
 
     def stages(self, store: Records) -> Iterator[Stage]:
         yield from self.probes.stages(store)
-        again = self.probes.staircase.stage("fringe again", self.probes.timing(store))
+        again = self.probes.staircase.stage("fringe again", stored_timing(store))
         yield replace(again, block=lambda _: (Step({}, False, WATCHED), *again.block(0)))
         yield self.probes.pulse.stage("alignment again")
 
@@ -76,7 +76,7 @@ class LoopSurvey(Survey):
 
     def _steadiness(self, store: Records) -> Iterator[Quantity]:
         probes = self.probes
-        first, last = probes.fringe(store), probes.fringe(store, "fringe again")
+        first, last = stored_fringe(store, "fringe"), stored_fringe(store, "fringe again")
         change = phase_change(last.phase, first.phase)
         yield Quantity(
             f"bias drift in {WATCHED:g} s", change, "rad", BIAS_DRIFT_MARGIN, ["modulator"]
@@ -84,7 +84,7 @@ class LoopSurvey(Survey):
         change = 100 * (last.gain / first.gain - 1)
         yield Quantity(f"light drift in {WATCHED:g} s", change, "%", LIGHT_DRIFT_MARGIN, self.light)
         # What a run finds once must hold for all its shots, to their ends.
-        timings = probes.timing(store), probes.timing(store, "alignment again")
+        timings = stored_timing(store), stored_timing(store, "alignment again")
         start = timings[1].arrival - timings[0].arrival
         end = start + probes.longest * (timings[1].pitch - timings[0].pitch)
         jitter, margin = max(abs(start), abs(end)), JITTER_MARGIN * self.part.slot

@@ -76,10 +76,9 @@ class SignalConformance:
             yield "it gave a record though the generator had not fired; check its trigger"
 
     def _clipping(self, station: Station, name: str) -> Iterator[str]:
-        # A window beside the usual one, which the signal lies in.
-        beside = self.dark[_OFFSET] + 1.25 * self.dark[_SPAN]
+        level, span = float(_fired(station, 1)[0, 0].mean()), self.dark[_SPAN] / 4
         with suppress(OverRangeError, LimitError):
-            station.apply({_OFFSET: beside})
+            station.apply({_SPAN: span, _OFFSET: level - math.copysign(span, level)})
             _fired(station, 1)
             yield "it gave a clipped record without complaint"
 

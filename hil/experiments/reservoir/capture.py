@@ -29,7 +29,7 @@ from hil.experiments.reservoir.capture_player import (
     Window,
     require_reservoir,
 )
-from hil.experiments.reservoir.capture_probes import Fringe, Pulse, Staircase
+from hil.experiments.reservoir.capture_probes import Pulse, Staircase, stored_fringe, stored_timing
 from hil.experiments.reservoir.capture_series import HeldBias, Keep, Series
 from hil.fir import SAMPLE_BITS
 from hil.job import Job
@@ -83,7 +83,7 @@ class Capture:
         for number, name in enumerate(self.series, start=1):
             yield self._series(store, name).stage(name, self._window(store), keep)
             if staircase:
-                yield staircase.stage(f"probe {number}", timing, _fringe(store, 0))
+                yield staircase.stage(f"probe {number}", timing, stored_fringe(store, "probe 0"))
 
     def states(self, store: Records, name: str) -> Floats:
         """The series' shape with an axis of nodes added, in volts; NaN where not yet measured."""
@@ -117,7 +117,7 @@ class Capture:
             found["clock_error"] = Variable((), np.array(pitch / round(pitch) - 1), "1")
         rows: list[tuple[float, float, float]] = []
         while store.done(stage := f"probe {len(rows)}"):
-            gain, phase, _ = _fringe(store, len(rows))
+            gain, phase, _ = stored_fringe(store, stage)
             rows.append((store.readings(stage).time[0], gain, phase))
         names = {"probe_time": "s", "probe_gain": "V", "probe_phase": "rad"}
         for (name, unit), values in zip(names.items(), np.array(rows).T, strict=False):
@@ -125,24 +125,22 @@ class Capture:
         return found
 
     def _timing(self, store: Records) -> Timing:
-        return self._pulse.timing(store.readings("alignment").values[0]) if self._pulse else IN_STEP
+        return stored_timing(store) if self._pulse else IN_STEP
 
     def _series(self, store: Records, name: str) -> Series:
-        bias = HeldBias(self._staircase, _fringe(store, 0)) if self._staircase else None
+        bias = (
+            HeldBias(self._staircase, stored_fringe(store, "probe 0")) if self._staircase else None
+        )
         return Series(self.player, self.series[name], self._mask, self._timing(store), bias)
 
     def _window(self, store: Records) -> Window:
         if self._staircase:  # no input and no drift of the bias can leave the fringe
-            gain, _, dark = _fringe(store, 0)
+            gain, _, dark = stored_fringe(store, "probe 0")
             return self.player.fitted(dark, dark + gain)
         if not self._is_ranged:
             return self.player.widest
         seen = np.concatenate([store.readings(f"range of {name}").values for name in self.series])
         return self.player.fitted(float(seen.min()), float(seen.max()))
-
-
-def _fringe(store: Records, probe: int) -> Fringe:
-    return Fringe(*store.readings(f"probe {probe}").values[0].tolist())
 
 
 def _extremes(station: Station, states: Floats, section: int) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hil.errors import LightLostError
 from hil.experiments.reservoir.capture_player import Floats, Player, Timing
+from hil.records import Records
 from hil.steps import Stage
 from hil.units import format_quantity
 
@@ -58,9 +59,9 @@ class Pulse:
 
     def stage(self, name: str) -> Stage:
         volts = np.tile(self.chips, self.periods) * self.phase / self.player.part.radians_per_volt
-        return self.player.one_shot(name, volts, self.periods * self.points, self._responses)
+        return self.player.one_shot(name, volts, self.periods * self.points, self._read)
 
-    def timing(self, responses: Floats) -> Timing:
+    def _timing(self, responses: Floats) -> Timing:
         early, late = map(self._arrival, responses)
         slip = (late - early + self.points / 2) % self.points - self.points / 2
         stretch = slip / ((self.periods - 2) * self.points) if abs(slip) > _LEAST_SLIP else 0.0
@@ -68,14 +69,13 @@ class Pulse:
         arrival = max(early - 1.5 * self.points * stretch, 0.0)
         return Timing(arrival, self.player.oversampling * (1 + stretch))
 
-    def _responses(self, trace: Floats) -> Floats:
-        """Of the second period, which is the first with a past, and of the last."""
+    def _read(self, trace: Floats) -> Floats:
+        """The `Timing`, from the second period, which is the first with a past, and the last."""
         count = len(self.chips)
         periods = trace[: self.periods * self.points].reshape(self.periods, count, -1)[[1, -1]]
         spectra = np.fft.rfft(periods, axis=1) / np.fft.rfft(self.chips)[:, None]
         responses = np.fft.irfft(spectra, count, axis=1).reshape(2, -1)
         responses -= np.median(responses, axis=1, keepdims=True)
-        self.timing(responses)  # so that a response with nothing in it is never stored
         # A delay of over a period looks like a short one, but leaves the first period empty.
         peak = int(np.abs(responses[0]).argmax())
         ending = np.roll(np.repeat(self.chips, self.player.oversampling), peak)[-self.points // 4 :]
@@ -83,7 +83,7 @@ class Pulse:
         first, second = np.abs(ends @ (ending - ending.mean()))
         if first < second / 2:
             raise self._no_answer()
-        return responses
+        return np.array(self._timing(responses))
 
     def _no_answer(self) -> LightLostError:
         longest = format_quantity(self.points / 2 / self.player.record_rate, "s", 2)
@@ -149,6 +149,14 @@ class Staircase:
                 f"the light is lost: the probe fell under half of its first value; {_FIX}"
             )
         return Fringe(2 * half, math.atan2(sine, cosine) / 2, float(middle - half))
+
+
+def stored_timing(store: Records, stage: str = "alignment") -> Timing:
+    return Timing(*store.readings(stage).values[0].tolist())
+
+
+def stored_fringe(store: Records, stage: str) -> Fringe:
+    return Fringe(*store.readings(stage).values[0].tolist())
 
 
 def phase_change(phase: float, since: float) -> float:
