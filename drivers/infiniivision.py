@@ -62,7 +62,7 @@ class InfiniiVision(Scope, Digitizer):
         return range(1, self.part.channels + 1)
 
     def record_size(self, points: int, rate: float) -> tuple[float, int]:
-        """For plans: the seconds that it records, and the points of a channel that it then sends."""
+        """For plans: the seconds that it records, and the points that it sends of a channel."""
         request = _Request(points, rate, self._span, self._offset)
         at_full_rate = request.window * self.series.rate * self._interleaving
         dividers = (step * 10**decade for decade in count() for step in (1, 2, 4, 5))
@@ -164,7 +164,7 @@ class InfiniiVision(Scope, Digitizer):
 # Volts a division. Zero sits one division above the bottom of the screen, which has eight.
 _SCALES = [m * 10.0**e for e in range(-3, 1) for m in (1, 2, 5)]
 _LOOK = 0.005  # of the averaging time, for finding the range
-_POINTS = 1000
+_POINTS, _LOOK_POINTS = 1000, 100
 
 
 class PhotodiodeOptions(Options):
@@ -192,7 +192,7 @@ class ScopePhotodiode(Scope, Photodiode):
     def set_averaging(self, seconds: float) -> None:
         self.require_within("averaging", seconds, *self.ranges()["averaging"])
         self._window = settable_window(seconds)
-        self.establish(self.horizontal(self._window, 0.0, "HRES"))
+        self.establish(self._averaging_over(self._window))
 
     def get_averaging(self) -> float:
         return self.read(":TIM:RANG?")
@@ -202,7 +202,7 @@ class ScopePhotodiode(Scope, Photodiode):
         try:
             traces = self._ranged_record(window)
         except OverRangeError:
-            self.establish(self.horizontal(window, 0.0, "HRES"))
+            self.establish(self._averaging_over(window))
             raise
         power = np.array([volts.mean() for volts in traces]) / self.options.responsivity
         if power.max() > (self.part.range or math.inf):  # the photodiode itself may be saturated
@@ -216,7 +216,7 @@ class ScopePhotodiode(Scope, Photodiode):
         clipped = [0.0] * self.part.ports
         seconds = look
         while True:
-            traces = self._record(seconds, scales)
+            traces = self._record(seconds, _POINTS if seconds == window else _LOOK_POINTS, scales)
             whole = [not np.isnan(volts).any() for volts in traces]
             if seconds == window and all(whole):
                 self._scales = scales
@@ -227,15 +227,18 @@ class ScopePhotodiode(Scope, Photodiode):
             better = tuple(map(_finest_scale, traces, scales, clipped))
             seconds, scales = window if better == scales else look, better
 
-    def _record(self, seconds: float, scales: tuple[float, ...]) -> list[Floats]:
-        panel = dict(self.horizontal(seconds, 0.0, "HRES"))
+    def _averaging_over(self, seconds: float) -> Panel:
+        return self.horizontal(seconds, 0.0, "HRES")  # each point is the mean since the last
+
+    def _record(self, seconds: float, points: int, scales: tuple[float, ...]) -> list[Floats]:
+        panel = dict(self._averaging_over(seconds))
         for channel, scale in zip(self.channels, scales, strict=True):
             panel |= self.vertical(channel, 8 * scale, 3 * scale)
         self.arm_for(panel, 0.0)
         self.command(":TRIG:FORC")
-        if not self.await_record(seconds):
+        if not self.await_record(seconds, forced=True):
             raise self.link.fault("took no record", "look at its front panel")
-        return [trace.volts for trace in self.read_traces("NORM", _POINTS)]
+        return [trace.volts for trace in self.read_traces("NORM", points)]
 
 
 def _finest_scale(volts: Floats, scale: float, clipped: float) -> float:

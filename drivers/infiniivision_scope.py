@@ -110,7 +110,7 @@ class Scope(PanelScpi):
             f":CHAN{channel}:IMP": "FIFT" if self.options.impedance == "50" else "ONEM",
             f":CHAN{channel}:INV": 0,
             f":CHAN{channel}:BWL": 0,
-            f":CHAN{channel}:RANG": Near(span, 0.02 * span),
+            f":CHAN{channel}:RANG": Near(span, 0.03 * span),
             f":CHAN{channel}:OFFS": Near(offset, 0.005 * span),
         }
 
@@ -135,14 +135,14 @@ class Scope(PanelScpi):
         self.command(":STOP")
         self.establish(panel)
         self.wait_until_done()
-        link.ask(":AER?;:TER?")  # reading forgets the events of earlier records
+        self._take_events()  # those of earlier records
         self.command(":SING")
         self.clock.sleep(early)
         if not self._comes_true(lambda: link.ask_number(":AER?") == 1):
             raise link.fault("did not arm", "look at its front panel")
         link.memory |= {"armed": panel, "triggered": False}
 
-    def await_record(self, seconds: float) -> bool:
+    def await_record(self, seconds: float, forced: bool = False) -> bool:
         """Whether a trigger has come since arming. Without one, the scope holds an old record."""
         link = self.link
         if "armed" not in link.memory:
@@ -150,7 +150,7 @@ class Scope(PanelScpi):
         if not link.memory["triggered"]:
             self.clock.sleep(seconds)
             if self._comes_true(lambda: not int(link.ask_number(":OPER:COND?")) & _RUNNING):
-                link.memory["triggered"] = link.ask_number(":TER?") == 1
+                link.memory["triggered"] = self._take_events()[1] or forced
         return bool(link.memory["triggered"])
 
     def read_traces(self, record: str, most: int) -> list[Trace]:
@@ -161,7 +161,7 @@ class Scope(PanelScpi):
             self.command(f":WAV:POIN {most}")
         traces = [self._read_trace(channel, most) for channel in self.channels]
         self.verify(panel)
-        if self.link.ask_number(":AER?"):
+        if any(self._take_events()):
             raise self.link.fault("was started again while being read", "leave its panel be")
         return traces
 
@@ -185,6 +185,13 @@ class Scope(PanelScpi):
             raise link.fault("its record has holes", "look at its front panel")
         kept = volts[filled[0] : filled[-1] + 1]
         return Trace(kept, start + (int(filled[0]) - first) * interval, interval)
+
+    def _take_events(self) -> list[bool]:
+        """Whether it has been armed, and whether triggered, since the last time of asking."""
+        reply = self.link.ask(":AER?;:TER?")
+        if not re.fullmatch(r"\+?[01];\+?[01]", reply):
+            raise self.link.nonsense(reply)
+        return [int(event) == 1 for event in reply.split(";")]
 
     def _comes_true(self, condition: Callable[[], bool]) -> bool:
         """Poll for the bench's `timeout`, counted in pauses so that any clock will do."""

@@ -152,11 +152,14 @@ class Keysight33500(PanelScpi, WaveformGenerator):
         for channel, volts in zip(self._channels, padded, strict=True):
             codes, amplitude, offset = encode(volts)
             panel |= self._burst(channel, self._upload(channel, codes), amplitude, offset)
-        panel |= {":OUTP:TRIG:SOUR": "CH1", ":OUTP:TRIG:SLOP": "POS", ":OUTP:TRIG": 1}
-        self.establish({**panel, **self._timing()})
+        if self._model[4] == "2":
+            panel[":OUTP:TRIG:SOUR"] = "CH1"
+        panel |= {":OUTP:TRIG:SLOP": "POS", ":OUTP:TRIG": 1}
+        selecting = 2 * self._points() / SLOWEST_LINK  # a long waveform takes its time again
+        self.establish({**panel, **self._timing()}, selecting)
         if len(self._channels) > 1:
             self.command(":FUNC:ARB:SYNC")
-        self.wait_until_done(padded.size * 2 / SLOWEST_LINK)
+        self.wait_until_done(selecting)
         if self._paused:
             self._switch(True)
         self._paused = False

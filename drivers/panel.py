@@ -1,5 +1,6 @@
 """SCPI instruments whose readings or outputs depend on many settings at once."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
@@ -32,7 +33,7 @@ Panel = Mapping[str, str | int | Near]  # by header, in the order in which they 
 class PanelScpi(Scpi):
     """One compound query reads a whole panel, so that it can be checked before every shot."""
 
-    def establish(self, panel: Panel) -> None:
+    def establish(self, panel: Panel, extra: float = 0.0) -> None:
         """Put right whatever differs. A complaint counts only if the setting then stays wrong."""
         complaints: dict[str, list[str]] = {}
         differing = self.differences(panel)
@@ -40,7 +41,8 @@ class PanelScpi(Scpi):
             if not differing:
                 return
             for header in differing:
-                complaints[header] = self.attempt(f"{header} {panel[header]}")
+                with self.link.exchange(extra):
+                    complaints[header] = self.attempt(f"{header} {panel[header]}")
             differing = self.differences(panel)
         for header, held in differing.items():
             reasons = "".join(f" ({complaint})" for complaint in complaints.get(header, ()))
@@ -55,7 +57,7 @@ class PanelScpi(Scpi):
 
     def differences(self, panel: Panel) -> dict[str, str]:
         reply = self.link.ask(";".join(header + "?" for header in panel))
-        held = [field.strip(' "').upper() for field in reply.split(";")]
+        held = [field.strip().upper() for field in reply.split(";")]
         if len(held) != len(panel):
             raise self.link.nonsense(reply)
         return {
@@ -69,4 +71,6 @@ class PanelScpi(Scpi):
             return abs(self.link.number(text) - wanted.value) <= wanted.tolerance
         if wanted == "INF":
             return self.link.number(text) > 9e37  # how SCPI writes it
-        return text == wanted if isinstance(wanted, str) else self.link.number(text) == wanted
+        if isinstance(wanted, str):
+            return wanted in re.split(r"\W", text)  # a name comes in quotes, perhaps as a path
+        return self.link.number(text) == wanted

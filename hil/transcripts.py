@@ -1,5 +1,6 @@
 """The transcript format: a header, then a JSON line for each thing that happened on a link."""
 
+import base64
 import json
 import math
 import re
@@ -19,6 +20,7 @@ SECRET = b"<secret>"
 OPERATIONS = ("open", "write", "read", "close")
 MARKERS = ("due", "end")
 FAILURES = ("timeout", "broken", "unusable")
+_LEGIBLE = 256  # bytes; nobody reads more than this in hexadecimal
 _TEXT = re.compile(rb"[ -~\t\r\n]*")
 
 
@@ -56,6 +58,8 @@ class Record(NamedTuple):
             fields["link"] = self.link
         if _TEXT.fullmatch(self.data):
             fields[self.kind] = self.data.decode()
+        elif len(self.data) > _LEGIBLE:
+            fields |= {self.kind: base64.b64encode(self.data).decode(), "base64": True}
         else:
             fields |= {self.kind: self.data.hex(" "), "hex": True}
         if self.failure:
@@ -68,6 +72,8 @@ class Record(NamedTuple):
         link, failure = fields.get("link", ""), fields.get("failure", "")
         (kind,) = (kind for kind in (OPERATIONS if link else MARKERS) if kind in fields)
         data = bytes.fromhex(fields[kind]) if fields.get("hex") else fields[kind].encode("ascii")
+        if fields.get("base64"):
+            data = base64.b64decode(data, validate=True)
         if not (math.isfinite(fields["t"]) and failure in ("", *FAILURES)):
             raise ValueError(line)
         return cls(fields["t"], str(link), kind, data, failure, str(fields.get("reason", "")))

@@ -5,7 +5,7 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -44,6 +44,8 @@ class ScopeConfig(Config):
     model: Label | None = None  # instead of the one that the driver's options name
     converter: Literal["screen", "wider"] = "screen"
     clip_codes: Literal["word", "byte"] = "word"
+    armed_event: Literal["once", "repeated"] = "once"
+    forcing_is_an_event: bool = False
     edge_holes: bool = False
     slow: bool = False
 
@@ -65,7 +67,7 @@ class Acquisition:
     triggered_at: float | None = None
     signal: Any = None  # whatever the inputs saw
     jitter: float = 0.0  # where the trigger fell between two samples
-    seen: set[str] = field(default_factory=set)  # the events that have been read
+    announced: bool = False  # as armed
     volts: tuple[Grid, Floats] | None = None
 
     @property
@@ -121,7 +123,7 @@ class ScopeEmulator(KnobEmulator):
         if not re.fullmatch(r"[DM]SOX[1-4]\d\d[24][AGT]", model):
             raise self.misconfigured("emulator.model", "give an X-Series model, like DSOX3024T")
         self.model, self.channel_count = model, int(model[7])
-        self._top_rate, self._depth = _SERIES.get(model[4] + model[8], _SERIES[model[4]])
+        self._top_rate, self.depth = _SERIES.get(model[4] + model[8], _SERIES[model[4]])
         self._count = itertools.count(1)
 
     def identity(self) -> str:
@@ -206,7 +208,7 @@ class ScopeEmulator(KnobEmulator):
         if word in ("MAX", "MAXIMUM"):
             self._wanted_points, self.panel["record", 1] = math.inf, "MAX"
         else:
-            self._wanted_points = syntax.within(syntax.number(word), 100, self._depth)
+            self._wanted_points = syntax.within(syntax.number(word), 100, self.depth)
 
     @command(":WAVeform:POINts?")
     def points(self) -> str:
@@ -256,9 +258,13 @@ class ScopeEmulator(KnobEmulator):
             return
         if acquisition.triggered_at is None:
             self.capture(acquisition, forced)
-        happened = {"armed"} if acquisition.triggered_at is None else {"armed", "triggered"}
-        self._events |= happened - acquisition.seen
-        acquisition.seen = happened
+            if acquisition.triggered_at is not None and (
+                self.config.forcing_is_an_event or not forced
+            ):
+                self._events.add("triggered")
+            if not acquisition.announced or self.config.armed_event == "repeated":
+                self._events.add("armed")
+            acquisition.announced = True
         after = max(acquisition.left + acquisition.panel["window", 1], 0) + _SLOW * self.config.slow
         if acquisition.triggered_at is not None and now >= acquisition.triggered_at + after:
             self._running, self.acquisition, self._finished = False, None, acquisition
@@ -275,7 +281,7 @@ class ScopeEmulator(KnobEmulator):
         sharing = max(sum(shown[:2]), sum(shown[2:]), 1)
         dividers = (m * 10**e for e in itertools.count() for m in (1, 2, 4, 5))
         intervals = (sharing * divider / self._top_rate for divider in dividers)
-        interval = next(step for step in intervals if window / step <= self._depth / sharing)
+        interval = next(step for step in intervals if window / step <= self.depth / sharing)
         acquired = max(int(window / interval), 1)
         most = self._wanted_points
         if self.panel["record", 1] == "NORM":

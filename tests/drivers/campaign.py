@@ -1,17 +1,16 @@
 """Seeded faults thrown at one driver, with every result held against the simulated bench."""
 
+import math
 import random
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from hil.errors import LinkError
 from hil.profile import Profile
 from hil.roles import Detector
 
-from .rig import CASES, emulated
+from .rig import CASES, arm, emulated, is_played
 
 KINDS = ("late", "partial", "garbled", "missing", "dropped", "reboot")
 
@@ -27,8 +26,9 @@ class Tally:
 
 
 class Campaign:
-    def __init__(self, rig, settings, seed):
-        self.rig, self.driver, self.settings = rig, rig.driver, settings
+    def __init__(self, rig, case, seed):
+        self.rig, self.driver, self.kept = rig, rig.driver, case.kept
+        self.settings = settings = case.settings
         self.random, self.tally = random.Random(seed), Tally()
         self.identity = self.retry(self.driver.connect)
         self.due = None
@@ -38,6 +38,8 @@ class Campaign:
             self.actions += [self.get, self.get]
         if isinstance(self.driver, Detector):
             self.actions += [self.measure] * 4
+        if self.driver.role == "generator":
+            self.actions += [self.play] * 4
         self.restore()
 
     def restore(self):
@@ -100,7 +102,7 @@ class Campaign:
         if setting == "enabled" and value:
             self.timed(self.driver.set, "mode", "constant-power")  # likewise
         self.timed(self.driver.set, setting, value)
-        if self.driver.role != "analyser":  # which keeps its profile in the driver
+        if self.driver.role != "analyser" and setting not in self.kept:
             self.judge(self.holds(setting, value), "set", setting, value)
 
     def get(self):
@@ -110,10 +112,19 @@ class Campaign:
 
     def measure(self):
         # New light for each reading, so that an earlier one cannot pass for it.
+        self.timed(arm, self.driver)
         expected = self.rig.shine(self.random.uniform(1e-4, 5e-3))
         self.timed(self.driver.trigger)
         (reading,) = self.timed(self.driver.fetch)
-        self.judge(np.allclose(reading, expected, rtol=1e-3, atol=1e-12), "read", reading, expected)
+        self.judge(self.rig.reads_as(reading, expected), "read", reading, expected)
+
+    def play(self):
+        wanted = {name: self.random.choice(values) for name, values in self.settings.items()}
+        for setting, value in (wanted | {"output": True}).items():
+            self.timed(self.driver.set, setting, value)
+        shot = self.timed(self.rig.shot)
+        on_time = shot and math.isclose(shot.rate, wanted["sample_rate"])
+        self.judge(on_time and is_played(shot, wanted["waveform"]), "play", shot)
 
     def strike(self, kind):
         """Spoil one reply somewhere in the calls to come, then call on until one succeeds."""
@@ -132,7 +143,7 @@ class Campaign:
 
 def run_campaign(name, faults, timeout, seed=0):
     with emulated(name, seed, connect=False, timeout=f"{timeout} s") as rig:
-        campaign = Campaign(rig, CASES[name].settings, f"{name} {seed}")
+        campaign = Campaign(rig, CASES[name], f"{name} {seed}")
         while (count := rig.emulator.delivered.total()) < faults:
             campaign.strike(KINDS[count % len(KINDS)])
         campaign.tally.faults = rig.emulator.delivered

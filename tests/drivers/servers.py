@@ -57,11 +57,21 @@ def scpi(replies):
     return converse
 
 
+def _reply(instrument):
+    data = instrument.recv(4096)
+    if not data.startswith(b"#8"):
+        return data.rstrip()  # END alone marks the end
+    while len(data) < 11 + int(data[2:10]):
+        data += instrument.recv(1 << 16)
+    return data
+
+
 def vxi11_gateway(address):
     """Just enough VXI-11 to put the emulator at a SOCKET `address` behind an INSTR resource."""
-    create_link, write, read, io_timeout, end_of_message = 10, 11, 12, 15, 4
+    create_link, write, read, io_timeout, count_reached, end_of_message = 10, 11, 12, 15, 1, 4
 
     def converse(reader, send):
+        unread = b""
         with socket.create_connection(("127.0.0.1", int(address.split("::")[2]))) as instrument:
             instrument.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while mark := reader.read(4):
@@ -77,8 +87,10 @@ def vxi11_gateway(address):
                 elif procedure == read:
                     instrument.settimeout(max(int.from_bytes(words[8:12]), 1) / 1e3)
                     try:
-                        data = instrument.recv(4096).rstrip()  # END alone marks the end
-                        result = struct.pack(">3I", 0, end_of_message, len(data))
+                        size, unread = int.from_bytes(words[4:8]), unread or _reply(instrument)
+                        data, unread = unread[:size], unread[size:]
+                        reason = count_reached if unread else end_of_message
+                        result = struct.pack(">3I", 0, reason, len(data))
                         result += data + bytes(-len(data) % 4)
                     except TimeoutError:
                         result = struct.pack(">3I", io_timeout, 0, 0)

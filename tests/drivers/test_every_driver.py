@@ -11,7 +11,17 @@ from hil.profile import Profile
 from hil.roles import Detector
 from hil.safe_state import make_safe
 
-from .rig import CASES, Wiretap, build, emulated, variants
+from .rig import (
+    CASES,
+    HAS_ITS_OWN_TESTS,
+    Wiretap,
+    arm,
+    build,
+    emulated,
+    is_played,
+    set_all,
+    variants,
+)
 
 BEHAVIOURS = [
     pytest.param(name, variant, id=" ".join([name, *(f"{k}={v}" for k, v in variant.items())]))
@@ -22,14 +32,9 @@ SOURCES = [name for name in CASES if build(name).safe_state]
 METERS = [("thorlabs-pm100", {"over_range": text}) for text in ("9.9e37", "inf", "infinity")]
 
 
-def set_all(rig, name, choice=0):
-    for setting, values in CASES[name].settings.items():
-        rig.driver.set(setting, values[choice])
-
-
 def test_every_shipped_driver_has_a_case():
-    shipped = catalog.plugins("driver").items()
-    assert {name for name, entry in shipped if entry.value.startswith("hil.")} == set(CASES)
+    shipped = {n for n, entry in catalog.plugins("driver").items() if entry.value[:4] == "hil."}
+    assert shipped == CASES.keys() | HAS_ITS_OWN_TESTS
 
 
 @pytest.mark.parametrize(("name", "variant"), BEHAVIOURS)
@@ -39,6 +44,9 @@ def test_settings_arrive_and_read_back_and_readings_are_true(name, variant):
         for setting, values in CASES[name].settings.items():
             for value in values if driver.role != "analyser" else ():
                 driver.set(setting, value)
+                if setting in CASES[name].kept:
+                    assert driver.get(setting) is None
+                    continue
                 assert rig.holds(setting, value)
                 reported = driver.get(setting)
                 assert reported == driver.get(setting)
@@ -50,9 +58,13 @@ def test_settings_arrive_and_read_back_and_readings_are_true(name, variant):
             set_all(rig, name)
             expected = []
             for power in (1e-3, 4e-3):
-                expected.append(pytest.approx(rig.shine(power), rel=1e-3, abs=1e-12))
+                arm(driver)
+                expected.append(rig.shine(power))
                 driver.trigger()
-            assert driver.fetch().tolist() == expected
+            assert rig.reads_as(driver.fetch(), expected)
+        if driver.role == "generator":
+            set_all(rig, name)
+            assert is_played(rig.shot(), CASES[name].settings["waveform"][0])
 
 
 @pytest.mark.parametrize("name", SOURCES)
@@ -89,6 +101,8 @@ def test_the_same_calls_make_the_same_traffic(name):
             rig.driver.connect()
             set_all(rig, name)
             if isinstance(rig.driver, Detector):
+                arm(rig.driver)
+                rig.shine(1e-3)
                 rig.driver.trigger()
             host = rig.driver.part.address.rpartition("/")[2].encode()
             transcripts.append([data.replace(host, b"") for data in tap.written])
@@ -96,7 +110,8 @@ def test_the_same_calls_make_the_same_traffic(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "variant"), [*METERS, ("keysight-n774x", {}), ("yokogawa-aq6370", {})]
+    ("name", "variant"),
+    [*METERS, ("keysight-n774x", {}), ("yokogawa-aq6370", {}), ("infiniivision-photodiode", {})],
 )
 def test_over_range_is_never_a_number(name, variant):
     with emulated(name, emulator=variant, range="1 mW") as rig:

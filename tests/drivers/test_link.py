@@ -3,6 +3,8 @@ import threading
 from collections import deque
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hil.drivers.addresses import transport_for
 from hil.drivers.transports import SerialTransport, SocketTransport, within
@@ -140,9 +142,34 @@ def test_an_endless_reply_is_cut_off():
             send(b"1" * 65536)
 
     with serving(flood) as port:
-        assert "sent over 4 MB" in str(
+        assert "sent over 8 MB" in str(
             failure(build("synthesizer", address=socket_address(port)).connect)
         )
+
+
+def block_read_from(reply, size):
+    driver = meter_on(lambda query: reply if "DATA" in query else plain_answer(query))
+    with driver.link.exchange():
+        driver.link.send(":DATA?")
+        return driver.link.read_block(size)
+
+
+@given(st.binary(max_size=40), st.integers(2, 9))
+def test_a_block_may_hold_any_bytes(payload, digits):
+    reply = f"#{digits}{len(payload):0{digits}}".encode() + payload + b"\n"
+    assert block_read_from(reply, len(payload)) == payload
+
+
+@pytest.mark.parametrize(
+    "reply", [b"#0abc\n", b"#14abcd\n", b"#13abcd\n", b"#2+3abc\n", b"1,2,3\n"]
+)
+def test_a_block_of_another_form_or_size_is_refused(reply):
+    assert "answered ':DATA?' with" in str(failure(block_read_from, reply, 3))
+
+
+def test_a_block_over_the_limit_is_refused_from_its_header():
+    assert len(block_read_from(b"#78000000" + bytes(8_000_000) + b"\n", 8_000_000)) == 8_000_000
+    assert "sent over 8 MB" in str(failure(block_read_from, b"#9999999998", 999_999_998))
 
 
 def test_chatter_does_not_lengthen_the_deadline():

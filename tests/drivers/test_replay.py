@@ -20,22 +20,24 @@ import pytest
 
 from hil import catalog
 from hil.drivers.replay import Player
-from hil.roles import Amplifier, Detector
+from hil.roles import NOW, Amplifier, Detector
 from hil.simulators.emulators import waveshaper
 from hil.transcripts import read_transcript
 from hil.transcripts_recorder import Recorder
 
-from .rig import CASES, bench_for, emulated
+from .rig import CASES, HAS_ITS_OWN_TESTS, arm, bench_for, emulated
 
 FOLDER = Path(str(resources.files("hil.drivers"))) / "transcripts"
 DRIVERS = {
     name: entry.value
     for name, entry in catalog.plugins("driver").items()
-    if entry.value.startswith("hil.")
+    if entry.value.startswith("hil.") and name not in HAS_ITS_OWN_TESTS
 }
 # Bench entries that between them make a driver send all it can. Each is a link in the transcript.
 UNITS = {
     "amonics": {"usual": {}, "no mode query": {"emulator": {"answers_mode": False}}},
+    "infiniivision": {"one channel": {"channels": 1, "options": {"impedance": "50"}}},
+    "infiniivision-photodiode": {"one port": {"ports": 1}},
     "keysight-laser": {
         "n7776c": {},
         "n7711a": {"emulator": {"model": "n7711a"}, "options": {"slot": 1}},
@@ -61,7 +63,10 @@ def exercise(name, driver, shine=lambda power: None):
                 driver.get(setting)
         if isinstance(driver, Amplifier):
             driver.input_power()
+        if driver.role == "generator" and not choice:
+            driver.set("fire", NOW)
     if isinstance(driver, Detector):
+        arm(driver)
         shine(1e-3)
         driver.trigger()
         assert driver.fetch().max() > 1e-5
@@ -119,7 +124,10 @@ def test_a_driver_says_what_its_transcript_holds(name):
 COMMAND = re.compile(r"[ :*?]*[A-Z]{3}|\? M|/waveshaper/|devinfo|loadprofile|getprofile")
 DESCRIPTIONS = {"expected", "address_example", "models", "_INPUTS", "_TOLERANCE", "_REASONS"}
 REGISTERS = re.compile(r"0x[0-9A-F]{2}")
-SHARED = {"hil.drivers.scpi", "hil.drivers.itla_registers", "hil.drivers.http_client"}
+SHARED = {
+    f"hil.drivers.{name}"
+    for name in ("scpi", "itla_registers", "http_client", "infiniivision_scope")
+}
 # Text that looks like a command, and that normal use does not send from that place.
 NOT_SENT = {
     "hil.drivers.itla_registers": ["NOP"],  # a name for messages

@@ -18,8 +18,11 @@ PLACES = {
     "amplifier": "amplifier",
     "photodiode": "detector",
     "analyser": "detector",
+    "generator": "generator",
+    "digitizer": "digitizer",
 }
 NEEDS = {
+    "infiniivision-photodiode": {"options": {"responsivity": "1 kV/W"}},
     "synthesizer": {"v_pi": "4 V", "rf_gain": "20 dB"},
     "wss": {"options": {"first_channel": "193 THz", "spacing": "50 GHz", "channels": "3"}},
 }

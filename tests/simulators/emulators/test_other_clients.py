@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 from pymeasure.adapters import VISAAdapter
-from pymeasure.instruments.agilent import Agilent8257D
+from pymeasure.instruments.agilent import Agilent8257D, Agilent33500
+from pymeasure.instruments.keysight import KeysightDSOX1102G
 from pymeasure.instruments.santec import TSL570
 from pymeasure.instruments.thorlabs import ThorlabsPM100USB
 from pymeasure.instruments.yokogawa import AQ6370D
@@ -15,9 +16,9 @@ from hil.units import LIGHT_SPEED, watts
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:.*pkg_resources")
 
 
-def connect(client, unit):
-    ending = unit.emulator.terminator.decode()
-    adapter = VISAAdapter(unit.address, "@py", read_termination=ending, write_termination=ending)
+def connect(client, unit, name=None):
+    ending, address = unit.emulator.terminator.decode(), unit.rack.addresses.get(name, unit.address)
+    adapter = VISAAdapter(address, "@py", read_termination=ending, write_termination=ending)
     unit.stack.callback(adapter.close)
     return client(adapter)
 
@@ -55,6 +56,36 @@ def test_pymeasure_runs_the_pm100(emulate):
     meter.wavelength = 1554.6
     assert (meter.wavelength, meter.wavelength_max, meter.power) == (1554.6, 1800, 1.25e-3)
     assert meter.check_errors() == []
+
+
+def test_pymeasure_plays_a_burst_on_the_33500_and_reads_it_from_the_infiniivision(emulate):
+    digitizer = {"driver": "infiniivision", "options": {"model": "DSOX1102G"}, "bits": 8}
+    unit = emulate("keysight-33500", bench={"instruments": {"digitizer": digitizer}})
+    generator = connect(Agilent33500, unit)
+    scope = connect(KeysightDSOX1102G, unit, "digitizer")
+    steps = [0.0, 0.0, 1.0, 0.5, -0.25, -1.0, 0.75, 0.0, 0.0]
+    generator.reset()
+    generator.data_volatile_clear()
+    generator.data_arb("steps", steps, data_format="float")
+    generator.arb_file, generator.shape, generator.arb_srate = "steps", "ARB", 1e6
+    generator.output_load, generator.amplitude, generator.offset = "INF", 2.0, 0.0
+    generator.burst_mode, generator.burst_ncycles, generator.trigger_source = "TRIG", 1, "BUS"
+    generator.burst_state = generator.ext_trig_out = generator.output = True
+    assert (generator.shape, generator.arb_srate, generator.amplitude) == ("ARB", 1e6, 2.0)
+
+    scope.factory_reset()
+    scope.ch1.setup(probe_attenuation=1, coupling="dc", vertical_range=4, offset=0)
+    scope.timebase_setup(mode="main", offset=5e-6, horizontal_range=1e-5)
+    scope.write(":TRIGger:SOURce EXTernal;LEVel 1")  # its driver has no trigger settings
+    scope.single()
+    assert (scope.ch1.range, scope.timebase_range, scope.ask(":AER?")) == (4, 1e-5, "+1")
+    generator.trigger()
+    assert generator.check_errors() == []
+    unit.clock.sleep(1e-5)
+    volts, preamble = scope.download_data("channel1", points=100)
+    assert preamble["xincrement"] == pytest.approx(1e-7)
+    assert volts[5:85:10] == pytest.approx(steps[1:], abs=4 / 512)
+    assert scope.check_errors() == []
 
 
 def test_pymeasure_runs_the_aq6370(emulate):

@@ -17,7 +17,7 @@ from hil.simulators.emulators.emulator import Session
 from hil.simulators.emulators.faults import FAULTS
 from hil.simulators.emulators.rack import Rack
 
-DRIVERS = sorted(catalog.plugins("emulator"))
+DRIVERS = sorted(catalog.plugins("emulator").keys() - {"fir-uart"})  # which has its own tests
 needs_ptys = pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs pseudo-terminals")
 
 

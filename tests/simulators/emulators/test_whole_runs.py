@@ -58,6 +58,11 @@ CASES = {
 }
 
 
+PHOTODIODE = {"driver": "infiniivision-photodiode", "options": {"responsivity": "2 kV/W"}}
+# Half a step of 12 bits, on a screen that is at least 0.32 full.
+SCOPE_PHOTODIODE = Case("comb-lab", {"detector": PHOTODIODE}, 2**-13 / 0.32)
+
+
 def write_bench(case):
     bench = {"base": case.base, "instruments": case.changes}
     if None in case.changes.values():  # a base can be changed, but not have parts taken away
@@ -125,7 +130,7 @@ def at_the_lines(profile):
 
 def test_every_driver_takes_part():
     used = set()
-    for case in CASES.values():
+    for case in [*CASES.values(), SCOPE_PHOTODIODE, Case("reservoir-lab", {}, 0.0)]:
         bench = read_bench(write_bench(case), {}).validate(Bench)
         used |= {part.driver for part in bench.instruments.values()}
     assert used == set(catalog.plugins("driver")) == set(catalog.plugins("emulator"))
@@ -156,3 +161,17 @@ def test_readings_agree_to_the_wires_precision(name, record):
     simulated, emulated = (record(bench, b, on_every_wires_grid).data for b in ("sim", "emulated"))
     assert simulated.raw_power.min() > 0
     np.testing.assert_allclose(emulated.raw_power, simulated.raw_power, rtol=CASES[name].precision)
+
+
+def test_the_elm_runs_unchanged_on_a_photodiode_and_a_scope(record):
+    bench = write_bench(SCOPE_PHOTODIODE)
+    simulated, emulated = (record(bench, b, on_every_wires_grid) for b in ("sim", "emulated"))
+    settings = [
+        [event for event in run.events if event != "trigger"] for run in (simulated, emulated)
+    ]
+    assert settings[0] == settings[1]
+    wanted, finest_step = simulated.data.raw_power, 8e-3 / 2**12 / 2e3
+    assert wanted.max() > 300 * wanted.min()  # no one range would do
+    np.testing.assert_allclose(
+        emulated.data.raw_power, wanted, SCOPE_PHOTODIODE.precision, finest_step / 2
+    )
