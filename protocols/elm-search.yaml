@@ -1,8 +1,7 @@
 description: A nested search on Breast Cancer, scored on rows that it never saw
 experiment: elm-search
 bench:
-  base: comb-ideal
-  noise: false
+  base: comb-ideal    # with its noise: without, a linear readout can use any faint Kerr product
   instruments: {laser: {limits: {power: 0.6 W}}, spool: {}, selector: {ports: 25}, detector: {ports: 25}}
 data: {source: breast-cancer}
 encoding: {scheme: asym, scaling: global}

@@ -55,7 +55,7 @@ class Study(Experiment):
     def tuning_note(self) -> str:
         if self.inputs["held_out"].any():
             return f"The choice saw {len(self.known)} rows, and none that {BEST} holds out."
-        return f"Tuned on this data: the choice saw the rows that {BEST} is scored on."
+        return f"{BEST} is tuned on this data: the choice saw the rows that it is scored on."
 
     def plain_job(self, changes: Overrides, inputs: Arrays | None) -> Job:
         """The plain ELM's job with these values. Without `inputs` it reads its own data."""

@@ -150,7 +150,7 @@ def test_the_scan_of_breast_cancer_ends_in_a_protocol_with_its_score():
     result = hil.run("elm-optimize")
     assert 1.2 <= result.metrics["scanned_depth"] <= 2
     assert result.metrics["confirmed"]
-    assert any(line.startswith("Tuned on this data") for line in result.summary)
+    assert any("tuned on this data" in line for line in result.summary)
     again = hil.run(result.run / "best.yaml").metrics
     assert again["accuracy"] == pytest.approx(result.metrics["scanned_accuracy"], abs=1e-3)
     assert len(plots_of("elm-optimize", {}, result)) == 4
