@@ -1,0 +1,109 @@
+"""The constellations that a run works on, and their split into training and test sets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.errors import InputError
+from hil.experiments.constellation.densities import FEWEST_SYMBOLS, Floats, Mixtures, Symbols
+from hil.experiments.constellation.files import OCATA_NAME, Batch, blaming, read_symbols
+from hil.experiments.constellation.frames import NOT_16QAM, common_turns, find_frames
+from hil.experiments.constellation.protocol import Data, Split
+from hil.schema import suggest
+
+MAX_SYMBOLS = 100_000_000  # of either kind, so that each array fits in a run's database
+
+
+class Collection(NamedTuple):
+    """One entry for each constellation, on the standard scale."""
+
+    symbols: Symbols
+    heldout: Symbols
+    distance_km: Floats
+    scenario: NDArray[np.str_]
+    run: NDArray[Any]
+
+
+def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
+    """A `Collection`'s arrays; what to `split_by`; and how many constellations were `left_out`."""
+    parts, left_out, total, has_runs = [], 0, 0, False
+    for path in files:
+        kept = dropped = 0
+        for batch in read_symbols(path, data.size):
+            with blaming(path):
+                pairs, rows = _paired(batch, data.size)
+                frames = find_frames(pairs, data.modulation)
+            pairs, rows = frames.standard(pairs)[frames.recognised], rows[frames.recognised]
+            labels = {key: values[rows] for key, values in batch.labels.items()}
+            has_runs |= "run" in labels
+            labels.setdefault("run", np.full(len(rows), path.resolve().name))
+            parts.append(Collection(*np.hsplit(pairs.astype(np.complex64), 2), **labels))
+            kept, dropped = kept + len(rows), dropped + len(frames.recognised) - len(rows)
+            if (total := total + pairs.size // 2) > MAX_SYMBOLS:
+                raise InputError(f"over {2 * MAX_SYMBOLS:,} symbols to train on; use fewer files")
+        if dropped > kept:
+            fix = "for another format, set data.modulation to 'other' and use an image compressor"
+            raise InputError(f"{path}: {NOT_16QAM}; {fix}")
+        left_out += dropped
+
+    size = min(part.symbols.shape[1] for part in parts)
+    parts = [part._replace(symbols=part[0][:, :size], heldout=part[1][:, :size]) for part in parts]
+    whole = Collection(*map(np.concatenate, zip(*parts, strict=True)))
+    turn = np.array([1, 1j, -1, -1j], np.complex64)[common_turns(Mixtures.fit(whole.symbols))]
+    for symbols in (whole.symbols, whole.heldout):
+        symbols *= turn[:, None]
+
+    split_by = "run" if has_runs else "file"
+    if len(set(zip(whole.scenario, whole.run, strict=True))) == 1:
+        split_by, whole = "constellation", whole._replace(run=np.arange(len(whole.run)))
+    elif all(OCATA_NAME.search(path.name) for path in files) and len(set(whole.scenario)) > 1:
+        split_by = "scenario"  # the files of one are taps of the same runs
+    return whole._asdict() | {"split_by": np.array(split_by), "left_out": np.array(left_out)}
+
+
+def held_for_testing(
+    scenario: NDArray[np.str_], run: NDArray[Any], split: Split, split_by: str
+) -> NDArray[np.bool_]:
+    """Whole runs of each scenario: the last ones, or for files, evenly spaced ones."""
+    names = list(dict.fromkeys(scenario.tolist()))
+    test = np.zeros(len(run), bool)
+    if split.scenario is not None:
+        if split.scenario not in names:
+            raise InputError(f"no scenario '{split.scenario}'; {suggest(split.scenario, names)}")
+        test = scenario == split.scenario
+    elif split_by == "scenario":
+        test = scenario == min(names, key=lambda name: np.count_nonzero(scenario == name))
+    else:
+        for name in names:
+            runs = np.array(list(dict.fromkeys(run[scenario == name].tolist())))
+            count = min(round(split.test_fraction * len(runs)), len(runs) - 1)
+            places = np.arange(len(runs) - count, len(runs))
+            if split_by == "file":
+                places = (2 * np.arange(count) + 1) * len(runs) // max(2 * count, 1)
+            test |= (scenario == name) & np.isin(run, runs[places])
+        if len(run) and not test.any():
+            test = (scenario == scenario[-1]) & (run == run[-1])
+    if test.all():
+        unit = "scenario" if split.scenario else split_by
+        raise InputError(f"one {unit} is too few: at least one must train and another test")
+    return test
+
+
+def _paired(batch: Batch, size: int) -> tuple[Symbols, NDArray[np.intp]]:
+    """Rows whose first half is own symbols and second half held-out; and where each came from."""
+    count, length = batch.symbols.shape
+    if batch.heldout is not None:
+        return np.hstack([batch.symbols, batch.heldout]), np.arange(count)
+    if length < 2 * FEWEST_SYMBOLS:
+        raise InputError(
+            f"too few symbols: a constellation has {length}, and it takes {2 * FEWEST_SYMBOLS} to"
+            " hold half of them out"
+        )
+    width = min(2 * size, length - length % 2)
+    pieces = batch.symbols[:, : length - length % width].reshape(-1, width)
+    # Shuffled, because a file may be sorted by cluster.
+    order = np.random.default_rng(0).permutation(width)
+    return pieces[:, order], np.repeat(np.arange(count), length // width)
