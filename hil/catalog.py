@@ -13,12 +13,13 @@ from hil.errors import InputError
 from hil.schema import suggest
 
 PathLike = str | os.PathLike[str]
-FileKind = Literal["protocol", "bench"]
+FileKind = Literal["protocol", "bench", "starter"]
+_FOLDERS = {"protocol": "", "bench": "benches", "starter": "starters"}
 PluginKind = Literal["backend", "driver", "emulator", "experiment"]
 
 
 def shipped(kind: FileKind) -> dict[str, Path]:
-    folder = Path(str(resources.files("hil.protocols"))) / ("benches" if kind == "bench" else "")
+    folder = Path(str(resources.files("hil.protocols"))) / _FOLDERS[kind]
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
@@ -52,7 +53,7 @@ def load_plugin(kind: PluginKind, name: str) -> Any:
         name = known[name.lower()].value
     elif ":" not in name:
         raise InputError(f"unknown {kind} '{name}'; {suggest(name, known)}")
-    elif kind == "driver" and str(Path.cwd()) not in sys.path:
+    elif str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # last, so that it can shadow nothing
     module, _, attribute = name.partition(":")
     try:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hil.commands import bench, constellations, fpga, reports, results, running
+from hil.commands import authoring, bench, constellations, fpga, reports, results, running
 from hil.errors import HilError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (running, bench, results, reports, constellations, fpga):
+for group in (authoring, running, bench, results, reports, constellations, fpga):
     app.registered_commands += group.app.registered_commands
 
 

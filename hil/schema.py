@@ -27,7 +27,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 class Section(BaseModel):
     """A mapping in a file: no unknown keys, no NaN, and choices in any letter case."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

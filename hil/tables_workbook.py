@@ -25,7 +25,7 @@ def sheet_rows(path: Path, sheet: str | None) -> Iterator[Record]:
                 entry.name: content
                 for entry in book.sheets_metadata
                 if (sheet or entry.visible == SheetVisibleEnum.Visible)
-                and (content := book.get_sheet_by_name(entry.name)).height
+                and (content := book.get_sheet_by_name(entry.name, load_merged_cells=False)).height
             }
         chosen = [name for name in filled if (sheet or name).casefold() == name.casefold()]
         if not filled:

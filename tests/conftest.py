@@ -46,4 +46,4 @@ def few_rows(tmp_path):
     rows = zip(iris.features[::15], iris.labels[::15], strict=True)
     lines = [",".join([*map(str, values), iris.classes[label]]) for values, label in rows]
     (tmp_path / "few.csv").write_text("\n".join(["a,b,c,d,species", *lines]))
-    return {"data.source": str(tmp_path / "few.csv"), "data.target": "species"}
+    return {"data.source": str(tmp_path / "few.csv"), "data.target": "species", "data.holdout": 0}

@@ -73,6 +73,33 @@ def test_whole_numbers_are_features_unless_they_count_rows(save, values):
 
 
 @pytest.mark.parametrize(
+    "columns",
+    [
+        {"row": range(1, 25)},
+        {"row": [7 * row % 27 for row in range(24)]},
+        {"Sample ID": [842302 + 97 * row**2 for row in range(24)]},
+        {"flask": [f"A-{row}" for row in range(24)]},
+    ],
+)
+def test_identifiers_are_left_out_and_named(save, columns):
+    data = load_dataset(save(**columns), target="kind")
+    assert (data.feature_names, data.identifiers) == (("size",), tuple(columns))
+
+
+def test_listed_features_are_taken_as_they_are(save):
+    data = load_dataset(save(day=range(24)), target="kind", features=["DAY"])
+    assert data.features[:, 0].tolist() == list(range(24))
+
+
+@pytest.mark.parametrize(
+    ("values", "task"), [(SIZES, None), (SIZES[:12] * 2, None), ([1, 2, 3] * 8, "regression")]
+)
+def test_a_target_of_many_numbers_is_learnt_as_a_number(save, values, task):
+    data = load_dataset(save(Kind=values), target="kind", task=task)
+    assert (data.labels.tolist(), data.classes) == (values, ())
+
+
+@pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
         ({}, {"target": None}, "data.target.*'size', 'Kind'"),
@@ -82,15 +109,14 @@ def test_whole_numbers_are_features_unless_they_count_rows(save, values):
         ({"SIZE": SIZES}, {}, "2 columns named"),
         ({"site": ["north", "south"] * 12}, {}, "line 2.*'north'.*add 'site' to data.ignore"),
         ({"note": [""] * 24}, {}, "add 'note' to data.ignore"),
-        ({"id": range(1, 25)}, {}, "counts the rows.*add 'id' to data.ignore"),
-        ({"id": [7 * row % 27 for row in range(24)]}, {}, "counts the rows"),
-        ({"": range(24), "mass": SIZES}, {}, "add 'column 3' to data.ignore"),
+        ({"mass": [f"{size} g" for size in SIZES]}, {}, "line 2.*is not a number"),
         ({"": SIZES}, {}, "line 2.*line 1 names 2 column.*name every column"),
         ({"size": [*SIZES[1:], "nan"]}, {}, "mine.csv, line 25, column 'size'.*missing"),
         ({"Kind": ["", *KINDS[1:]]}, {}, "line 2, column 'Kind'.*missing"),
         ({"Kind": ["red"] * 24}, {}, "only one class"),
-        ({"Kind": SIZES}, {}, "continuous"),
-        ({"Kind": SIZES[:12] * 2}, {}, "continuous"),
+        ({"Kind": SIZES}, {"task": "classification"}, "24 different values"),
+        ({"Kind": range(24)}, {}, "like an identifier"),
+        ({"Kind": [*SIZES[1:], "about 3"]}, {}, "line 25.*is not a number"),
         ({"Kind": [*KINDS[:-1], "RED"]}, {}, "line 25.*'RED'.*letter case"),
         ({"Kind": [*KINDS[:-1], "Total"]}, {}, "line 25.*'Total' is the only row"),
     ],

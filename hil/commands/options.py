@@ -1,26 +1,53 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from hil.errors import InputError
 
+
+def _names(kind: Literal["protocol", "bench", "backend"]) -> Callable[[str], list[str]]:
+    """For the shell to complete. Where nothing matches, it goes on to complete paths."""
+
+    def complete(incomplete: str) -> list[str]:
+        from hil import catalog
+
+        if kind == "backend":
+            return list(catalog.plugins(kind))
+        return [*catalog.shipped(kind), *(path.name for path in Path().glob("*.y*ml"))]
+
+    return complete
+
+
 ProtocolArgument = Annotated[
-    str, typer.Argument(help="A protocol file, or a name from `hil list`.")
+    str,
+    typer.Argument(
+        help="A protocol file, or a name from `hil list`.", autocompletion=_names("protocol")
+    ),
 ]
-BenchArgument = Annotated[str, typer.Argument(help="A bench file, or a name from `hil list`.")]
+BenchArgument = Annotated[
+    str,
+    typer.Argument(help="A bench file, or a name from `hil list`.", autocompletion=_names("bench")),
+]
 RunArgument = Annotated[Path, typer.Argument(help="A run's folder.")]
 BenchOption = Annotated[
-    str | None, typer.Option(help="A bench file or name, in place of the protocol's.")
+    str | None,
+    typer.Option(
+        help="A bench file or name, in place of the protocol's.", autocompletion=_names("bench")
+    ),
 ]
 AddressesOption = Annotated[
     str | None, typer.Option(help="A bench file to take new addresses from.")
 ]
 BackendOption = Annotated[
     str | None,
-    typer.Option(help="sim, emulated, hardware or replay. Required if the bench has addresses."),
+    typer.Option(
+        help="sim, emulated, hardware or replay. Required if the bench has addresses.",
+        autocompletion=_names("backend"),
+    ),
 ]
 SetOption = Annotated[
     list[str] | None,

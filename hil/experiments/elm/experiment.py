@@ -121,20 +121,26 @@ class Elm(RowExperiment):
 
     def summary(self, analysis: Analysis) -> list[str]:
         metrics, inputs = analysis.metrics, self.inputs
-        fitted = "PCA and scaling" if "preprocessing.projection" in inputs else "Scaling"
+        has_pca = "preprocessing.projection" in inputs
+        fitted = "PCA and scaling" if has_pca else "Scaling"
         lines = scoring.table(metrics)
         if self.protocol.holdout:
             tested, trained = metrics["held_out_rows"], metrics["rows"] - metrics["held_out_rows"]
             lines += [
                 f"On {tested:.0f} rows held out before measuring, with 95 % intervals. {fitted}"
-                f" and the readout used the other {trained:.0f}.",
-                f"{inputs['features'].shape[1]} features became {inputs['encoded'].shape[1]} values"
-                f" on the comb; {metrics['clipped']:.0f} held-out values were clipped to [0, 1].",
+                f" used the other {trained:.0f} alone, as did the readout.",
+                f"{metrics['clipped']:.0f} held-out values were clipped to [0, 1].",
             ]
         else:
             lines.append(
                 f"Mean ± deviation over {self.protocol.readout.splits} random splits of"
                 f" {metrics['rows']:.0f} rows. {fitted} used all rows, but no labels."
+            )
+        if has_pca:
+            lines.append(
+                f"{inputs['encoded'].shape[1]} components of {inputs['features'].shape[1]} features"
+                f" went on the comb, with {inputs['preprocessing.explained_variance']:.0%} of"
+                " their variance."
             )
         if inputs["identifiers"].size:
             names = ", ".join(map(repr, inputs["identifiers"].tolist()))

@@ -76,6 +76,11 @@ class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._names(self.lines_).astype(object)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.non_deterministic = True  # a bench has noise
+        return tags
+
     def _job(self) -> Job:
         values: dict[str, object] = {
             "data.source": _IN_MEMORY,
