@@ -34,7 +34,10 @@ def write_export(run: Path, path: Path, force: bool, point: int | None = None) -
             with suppress(NotMeasuredError):
                 snapshot.analyze()  # the scores of complete points are final
         data = as_dataset(experiment, snapshot.store, snapshot.facts, point)
-    written = (write_netcdf if path.suffix.lower() == ".nc" else write_tables)(data, path, force)
+    if path.suffix.lower() == ".nc":
+        written = write_netcdf(data, path, force)
+    else:
+        written = write_tables(data, path, force, snapshot.job.experiment_type.compared)
     if snapshot.status != "finished":
         to_stderr(f"warning: the run's status is '{snapshot.status}', so readings may be missing")
     stacked = snapshot.job.experiment_type.swept_variables
@@ -55,10 +58,12 @@ def write_netcdf(data: "xarray.Dataset", path: Path, force: bool = False) -> lis
     return [path]
 
 
-def write_tables(data: "xarray.Dataset", path: Path, force: bool = False) -> list[Path]:
+def write_tables(
+    data: "xarray.Dataset", path: Path, force: bool = False, main: str | None = None
+) -> list[Path]:
     """The main table goes to `path`; the others, and the run's facts, go beside it."""
     tables = [
-        ("-".join(dims), _columns(data, dims, names)) for dims, names in _groups(data).items()
+        ("-".join(dims), _columns(data, dims, names)) for dims, names in _groups(data, main).items()
     ]
     tables += detail_tables(json.loads(data.attrs.get("details", "{}"))).items()
     tables.append(("facts", _facts(data)))
@@ -78,11 +83,12 @@ def _as_given(columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _groups(data: "xarray.Dataset") -> dict[Dims, list[str]]:
-    """The variables of each table. The first is along a sweep's axes, or the first variable's."""
+def _groups(data: "xarray.Dataset", chief: str | None) -> dict[Dims, list[str]]:
+    """Each table's variables. The first is along a sweep's axes, `chief` or else the largest."""
     shapes = {str(name): tuple(map(str, array.dims)) for name, array in data.items() if array.dims}
-    axes = tuple(json.loads(data.attrs.get("axes", "[]")))
-    main = axes or next(iter(shapes.values()), ())
+    if chief not in shapes:
+        chief = max(shapes, key=lambda name: data[name].size, default="")
+    main = tuple(json.loads(data.attrs.get("axes", "[]"))) or shapes.get(chief, ())
     groups: dict[Dims, list[str]] = {main: []} if main else {}
     for name, dims in shapes.items():
         # An empty main table would drop the values of a variable with fewer dimensions.
