@@ -210,7 +210,7 @@ class ScopePhotodiode(Scope, Photodiode):
         return np.asarray(power)
 
     def _ranged_record(self, window: float) -> list[Floats]:
-        """Take short looks until the ranges stand. None that has clipped is tried again."""
+        """Take short looks until the ranges are known. None that has clipped is tried again."""
         look = settable_window(_LOOK * window)
         scales = self._scales or (_SCALES[-1],) * self.part.ports
         clipped = [0.0] * self.part.ports
@@ -225,7 +225,8 @@ class ScopePhotodiode(Scope, Photodiode):
             if _SCALES[-1] in clipped:
                 raise self.over_range()
             better = tuple(map(_finest_scale, traces, scales, clipped))
-            seconds, scales = window if better == scales else look, better
+            sure = all(whole) and all(map(_within_a_decade, better, scales))
+            seconds, scales = window if sure else look, better
 
     def _averaging_over(self, seconds: float) -> Panel:
         return self.horizontal(seconds, 0.0, "HRES")  # each point is the mean since the last
@@ -241,9 +242,13 @@ class ScopePhotodiode(Scope, Photodiode):
         return [trace.volts for trace in self.read_traces("NORM", points)]
 
 
+def _within_a_decade(finer: float, scale: float) -> bool:
+    return _SCALES.index(scale) - _SCALES.index(finer) <= 3
+
+
 def _finest_scale(volts: Floats, scale: float, clipped: float) -> float:
     if np.isnan(volts).any():
-        return _SCALES[-1]
+        return max(wider for wider in _SCALES if _within_a_decade(scale, wider))
     blur = scale / 32  # one step of the converter
     needed = max((volts.max() + blur) / 6.5, (blur - volts.min()) / 0.8)
     return next((finer for finer in _SCALES if clipped < finer and needed <= finer < scale), scale)

@@ -307,7 +307,7 @@ class ScopeEmulator(KnobEmulator):
         codes = np.rint((volts - own["offset"]) * (2**bits / self._full_scale(record)))
         words = codes * 2 ** (16 - bits) + 0x8000
         lowest, highest = (1, 0xFFFF) if self.config.clip_codes == "word" else (0x100, 0xFF00)
-        sent = np.clip(words, lowest, highest).astype(np.uint16)
+        sent: NDArray[np.uint16] = np.clip(words, lowest, highest).astype(np.uint16)
         if self.config.edge_holes:
             sent[[0, -1]] = 0
         return sent

@@ -190,7 +190,7 @@ def test_a_shot_is_not_fired_after_a_hand_on_the_panel(message):
     with emulated(GENERATOR) as rig:
         set_all(rig, GENERATOR)
         by_hand(rig, message)
-        with pytest.raises(LinkError, match="changed to .* by itself"):
+        with pytest.raises(LinkError, match=r"changed to .* by itself"):
             rig.shot()
         assert rig.rack.path.signal.record is None
         rig.driver.set("output", True)
@@ -314,7 +314,7 @@ def test_the_photodiode_ranges_each_port_over_four_decades_in_any_order():
     with emulated(PHOTODIODE, ports=3, options=options) as rig:
         for power in (5e-3, 2e-6, 4e-3, 3e-5, 3.1e-5, 9e-4):
             expected = rig.shine(power)[:3]
-            assert rig.driver.measure() == pytest.approx(expected, rel=2**-13 / 0.32)
+            assert rig.driver.measure() == pytest.approx(expected, rel=2**-13 / 0.28)
 
 
 def test_a_photodiode_that_drives_the_scope_past_its_widest_range_is_over_range():

@@ -59,8 +59,8 @@ CASES = {
 
 
 PHOTODIODE = {"driver": "infiniivision-photodiode", "options": {"responsivity": "2 kV/W"}}
-# Half a step of 12 bits, on a screen that is at least 0.32 full.
-SCOPE_PHOTODIODE = Case("comb-lab", {"detector": PHOTODIODE}, 2**-13 / 0.32)
+# Half a step of 12 bits, on a screen that is at least 0.28 full.
+SCOPE_PHOTODIODE = Case("comb-lab", {"detector": PHOTODIODE}, 2**-13 / 0.28)
 
 
 def write_bench(case):
