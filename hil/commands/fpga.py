@@ -50,7 +50,7 @@ def fir_bitstream(
         built = builder.bitstream(baud, device.upper(), to_stderr)
         draft.write_bytes(built.bitstream)
     print(f"Wrote {file}: ULX3S {device.upper()}, {baud} baud.")
-    print("Uses", ", ".join(f"{count} {name}" for name, count in built.resources.items()) + ".")
+    print("Uses", ", ".join(f"{name}: {count}" for name, count in built.resources.items()) + ".")
     needed, reached = (format_quantity(f, "Hz") for f in (builder.BOARD_CLOCK, built.max_clock))
     print(f"Meets timing: needs {needed}, reaches {reached}.")
 

@@ -91,6 +91,8 @@ def test_extreme_taps_and_samples_fill_six_bytes_exactly(bank):
     columns = ((Term(0, 0, LOWEST_TAP),) * 128, (Term(0, 0, HIGHEST_TAP),) * 11, (Term(0, 1, 0),))
     sums = assert_exact(bank, FirDesign(columns), np.array([[-32768], [32767], [-1]], np.int16))
     assert sums[:2, 0].tolist() == [2**39, -(2**39) + 2**24]
+    one_term_too_many = (wire.LOAD.pack(SMALL.terms, 1, 6), bytes(5))
+    assert bank._ask(Command.LOAD, *one_term_too_many)[0] == Status.INVALID
 
 
 def test_flags_and_escapes_pass_as_data(bank):
