@@ -7,12 +7,14 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 import hil
 from hil.runs import Audience
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from live_bench import HIL, wait_for
-from true_benches import FAULTS, UNMODELLED, random_truth
+from true_benches import FAULTS, LOOP_FAULTS, UNMODELLED, random_truth
 
 REAL = {"backend": "hardware", "audience": Audience(notify=lambda text: None)}
 
@@ -83,10 +85,34 @@ def calibration():
     print(f"a calibration takes {seconds:.0f} s of bench time")
 
 
+def loop():
+    for seed, (truth, check, _) in enumerate(LOOP_FAULTS, start=300):
+        with emulated("reservoir-lab", truth, seed, 10) as bench:
+            checks = hil.check(bench, **REAL).details["checks"]
+        failed = [entry["name"] for entry in checks if entry["verdict"] == "fail"]
+        print(f"{check:28}{'caught' if check in failed else 'MISSED'}; fails {failed}", flush=True)
+    alarms = sum(
+        bool(hil.check("reservoir-lab", seed=seed).metrics["failed"]) for seed in range(50)
+    )
+    print(f"{alarms} of 50 simulated checks of a healthy loop raised an alarm")
+    stated = {"delay": (1.5, "us"), "response": (1.5, "us"), "gain": (0.5, "V"), "v_pi": (1.2, "V")}
+    print("seed  error in %:", *stated)
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        true = {key: value * random.uniform(0.8, 1.2) for key, (value, _) in stated.items()}
+        truth = {f"reservoir.{key}": f"{value} {stated[key][1]}" for key, value in true.items()}
+        truth["reservoir.phase"] = random.uniform(-1.5, 1.5)
+        with emulated("reservoir-lab", truth, 400 + seed, 10) as bench:
+            found = hil.calibrate(bench, "calibrated.yaml", **REAL).metrics
+        scale = {"us": 1e-6, "V": 1.0}
+        errors = [100 * (found[k] / (true[k] * scale[unit]) - 1) for k, (_, unit) in stated.items()]
+        print(f"{seed:4}", *(f"{error:7.3f}" for error in errors), flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["HIL_STATE"] = scratch
-        for part in (faults, false_alarms, calibration):
+        for part in (faults, false_alarms, calibration, loop):
             if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 part()

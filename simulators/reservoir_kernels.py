@@ -39,9 +39,15 @@ def tanh(x: float) -> float:
 
 @_compiled
 def leaky_tanh(
-    columns: Floats, weights: Floats, bias: float, alpha: float, inputs: Floats, states: Floats
+    columns: NDArray[np.floating[Any]],
+    scale: float,
+    weights: Floats,
+    bias: float,
+    alpha: float,
+    inputs: Floats,
+    states: Floats,
 ) -> None:
-    """χ(n) = α χ(n-1) + (1-α) tanh(A χ(n-1) + w s(n) + b) from zero; `columns` is Aᵀ, padded."""
+    """χ(n) = α χ(n-1) + (1-α) tanh(A χ(n-1) + w s(n) + b) from zero, with Aᵀ = scale · columns."""
     size = len(weights)
     state, drive = np.zeros(size), np.zeros(size)
     for step in range(len(inputs)):
@@ -51,7 +57,8 @@ def leaky_tanh(
         for group in range(0, size, LANES):
             # Turning round at each step finds the columns last used still in the cache.
             at = size - LANES - group if step & 1 else group
-            a, b, c, d = state[at], state[at + 1], state[at + 2], state[at + 3]
+            a, b = scale * state[at], scale * state[at + 1]
+            c, d = scale * state[at + 2], scale * state[at + 3]
             for node in range(size):
                 first = columns[at, node] * a + columns[at + 1, node] * b
                 drive[node] += first + (columns[at + 2, node] * c + columns[at + 3, node] * d)

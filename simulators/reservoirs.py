@@ -31,18 +31,23 @@ def build_reservoir(bench: Bench, seed: int) -> Device:
 
 def network(part: Reservoir, seed: int) -> Floats:
     """A: half of the entries from U(-1, 1), none on the diagonal, scaled to the spectral radius."""
+    matrix, scale = _unscaled_network(part, seed)
+    return matrix * scale
+
+
+def _unscaled_network(part: Reservoir, seed: int) -> tuple[Floats, float]:
     if part.weights is not None:
-        return np.array(part.weights)
+        return np.array(part.weights), 1.0
     size = part.nodes**2
     random = np.random.default_rng([seed if part.seed is None else part.seed, _NETWORK_STREAM])
     while size > 1:
-        matrix = np.zeros((part.nodes, part.nodes))
-        matrix.flat[random.permutation(size)[: size // 2]] = random.uniform(-1, 1, size // 2)
+        matrix, chosen = np.zeros((part.nodes, part.nodes)), random.permutation(size)[: size // 2]
+        matrix.flat[chosen] = random.uniform(-1, 1, size // 2).astype(np.float32)
         np.fill_diagonal(matrix, 0.0)
         radius = float(np.abs(np.linalg.eigvals(matrix)).max())
         if radius > _LEAST_RADIUS:
-            return matrix * (part.spectral_radius / radius)
-    return np.zeros((1, 1))
+            return matrix, part.spectral_radius / radius
+    return np.zeros((1, 1)), 1.0
 
 
 def _on_grid(shot: Shot, rate: float) -> bool:
@@ -55,15 +60,19 @@ class LeakyTanh:
     def __init__(self, part: Reservoir, seed: int) -> None:
         self.part = part
         padding = (0, -part.nodes % LANES)
-        self.columns = np.ascontiguousarray(np.pad(network(part, seed).T, padding))
+        matrix, self.scale = _unscaled_network(part, seed)
+        # Memory bounds a large network's speed, so drawn weights have 24 bits. Sums are in 53.
+        is_short = np.array_equal(matrix, matrix.astype(np.float32))
+        kind = np.float32 if is_short else np.float64
+        self.columns = np.ascontiguousarray(np.pad(matrix.T, padding), kind)
         self.weights = np.pad(part.mask(seed), padding)
 
     def respond(self, shots: Sequence[Shot]) -> Sequence[Floats]:
         return [self._record(shot)[None] for shot in shots]
 
     def states(self, inputs: Floats) -> Floats:
-        states = np.empty((len(inputs), self.part.nodes))
-        leaky_tanh(self.columns, self.weights, self.part.bias, self.part.alpha, inputs, states)
+        part, states = self.part, np.empty((len(inputs), self.part.nodes))
+        leaky_tanh(self.columns, self.scale, self.weights, part.bias, part.alpha, inputs, states)
         return states
 
     def _record(self, shot: Shot) -> Floats:

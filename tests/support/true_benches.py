@@ -1,4 +1,4 @@
-"""Ways in which a true comb bench can differ from its file."""
+"""Ways in which a true bench can differ from its file."""
 
 import numpy as np
 
@@ -19,6 +19,20 @@ FAULTS = {
     "stray light": ({"instruments.detector.dark": "10 nW"}, "detector"),
     "fast drift": ({"instruments.detector.drift": "3 %/min"}, "detector"),
 }
+
+# For reservoir-lab: the truth, the check that must fail, and a part that it must name.
+LOOP_FAULTS = [
+    ({"reservoir.gain": "0.4 V"}, "height of the fringe", "laser"),
+    ({"reservoir.phase": 0.2}, "bias", "modulator"),
+    ({"reservoir.v_pi": "1.32 V"}, "half-wave voltage", "modulator"),
+    ({"reservoir.delay": "1.575 us"}, "delay of the loop", "loop"),
+    ({"reservoir.feedback": 0}, "feedback", "loop"),
+    ({"reservoir.response": "1.8 us"}, "response time", "photodiode"),
+    ({"reservoir.dark": "30 mV"}, "level at rest", "photodiode"),
+    ({"instruments.digitizer.noise": "3 mV"}, "noise", "digitizer"),
+    ({"reservoir.bias_drift": "3 mV/s"}, "bias drift in 10 s", "modulator"),
+    ({"reservoir.fade": "15 %/min"}, "light drift in 10 s", "laser"),
+]
 
 
 def random_truth(seed):

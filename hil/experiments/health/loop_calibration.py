@@ -57,11 +57,14 @@ class LoopCalibration(Procedure):
                 " written; check the bench's reservoir.delay, response and v_pi, and that the"
                 " loop does not oscillate"
             )
+        unseen = {} if fit.sees_response else {"response": "too fast; raise reservoir.oversampling"}
+        if not fit.sees_echo:
+            unseen |= dict.fromkeys(("delay", "feedback"), "no echo comes round the loop")
         estimates = []
         for name, unit in _UNITS.items():
             value, spread = getattr(fit.found, name), getattr(fit.uncertainty, name)
-            if name in ("delay", "feedback") and not fit.sees_echo:
-                estimates.append(Estimate(name, unit, note="no echo comes round the loop"))
+            if name in unseen:
+                estimates.append(Estimate(name, unit, note=unseen[name]))
                 continue
             text = f"{value:.6f}" if "rad" in unit else format_quantity(value, unit, 6)
             estimates.append(Estimate(name, unit, value, spread, {f"reservoir.{name}": text}))

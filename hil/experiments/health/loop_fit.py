@@ -10,18 +10,20 @@ from hil.experiments.reservoir.capture_probes import Fringe, phase_change
 from hil.reservoir_parts import Reservoir
 
 SEARCHED = (0.5, 2.0)  # times the stated delay
+_RESOLVED = 2.0  # points of the record, for a response time to count as seen
 _CLEAR_ECHO = 6.0  # times its uncertainty, for the feedback to count as seen
 
 
 class Constants(NamedTuple):
-    """As in the bench file, but for `late`: how far the alignment was off, in seconds."""
+    """As in the bench file, but for two that are the record's own."""
 
     response: float
     gain: float
     phase: float
     v_pi: float
     dark: float
-    late: float
+    late: float  # how far the alignment was off, in seconds
+    blur: float  # the share of each neighbour in a point
     feedback: float
     delay: float
 
@@ -39,24 +41,29 @@ class LoopFit:
         self.turn = np.exp(-2j * math.pi * np.fft.rfftfreq(len(measured)))  # a point's delay
         stated = part.slot * part.nodes
         gain, phase, dark = fringe
-        scale = Constants(part.response, gain, 1.0, part.v_pi, gain, self.step, 1 / gain, stated)
-        start = Constants(part.response, gain, phase, part.v_pi, dark, 0.0, part.feedback, stated)
+        start = Constants(part.response, gain, phase, part.v_pi, dark, 0, 0, part.feedback, stated)
+        scale = start._replace(phase=1, dark=gain, late=self.step, blur=1, feedback=1 / gain)
         # The echo of a loop much longer than its response is a narrow dip, so find it first.
-        open_loop = self._solve(start._replace(feedback=0.0), scale, free=6)[0]
+        open_loop = self._solve(start._replace(feedback=0.0), scale, free=7)[0]
         start = open_loop._replace(delay=self._echo(open_loop, stated))
-        start = self._solve(start, scale, free=7)[0]
-        found, self.uncertainty, self.residual = self._solve(start, scale, free=8)
+        start = self._solve(start, scale, free=8)[0]
+        found, self.uncertainty, self.residual = self._solve(start, scale, free=9)
         self.found = found._replace(phase=part.phase + phase_change(found.phase, part.phase))
 
     @property
     def sees_echo(self) -> bool:
         return abs(self.found.feedback) > max(_CLEAR_ECHO * self.uncertainty.feedback, 1e-3)
 
+    @property
+    def sees_response(self) -> bool:
+        return self.found.response > _RESOLVED * self.step
+
     def predicted(self, values: Constants) -> Floats:
         drive = values.gain * np.sin(self._angle(values)) ** 2
         output = np.fft.irfft(np.fft.rfft(drive) * self._low_pass(values), len(drive))
-        slope = (np.roll(output, -1) - np.roll(output, 1)) / (2 * self.step)
-        return np.asarray(values.dark + output - values.late * slope)
+        after, before = np.roll(output, -1), np.roll(output, 1)
+        output += values.blur * (after - 2 * output + before)
+        return np.asarray(values.dark + output - values.late * (after - before) / (2 * self.step))
 
     def _angle(self, values: Constants) -> Floats:
         """Inside the sine, halfway through each point's interval."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.bench import Bench
 from hil.experiments.health.loop_fit import LoopFit
-from hil.experiments.reservoir.capture_player import Floats, Player, Timing
+from hil.experiments.reservoir.capture_player import Floats, Player, Timing, record
 from hil.experiments.reservoir.capture_probes import (
     Pulse,
     Staircase,
@@ -16,6 +16,7 @@ from hil.experiments.reservoir.capture_probes import (
     stored_timing,
 )
 from hil.records import Records
+from hil.station import Station
 from hil.steps import Stage
 
 DARK_POINTS = 20_000
@@ -51,12 +52,15 @@ class LoopProbes:
         if periods * len(self.volts) > player.most_slots(timing):
             raise player.too_little_memory("measuring the loop", periods * len(self.volts))
         gain, _, dark = stored_fringe(store, "fringe")
+        # With Vπ or the feedback not as stated, the staircase may have misjudged the fringe.
+        low = min(dark - gain / 10, self.part.dark)
+        high = max(dark + 1.1 * gain, self.part.dark + self.part.gain)
         yield player.one_shot(
             "response",
             np.tile(self.volts, periods),
             timing.points(periods * len(self.volts)),
-            lambda trace: self._mean_period(trace, timing, periods),
-            player.fitted(dark - gain / 10, dark + 1.1 * gain),  # as Vπ may not be as stated
+            lambda station: self._mean_period(record(station), timing, periods),
+            player.fitted(low, high),
         )
 
     def level(self, store: Records) -> float:
@@ -82,5 +86,6 @@ class LoopProbes:
         return np.asarray(resampled.reshape(-1, points).mean(axis=0))
 
 
-def _moments(trace: Floats) -> Floats:
+def _moments(station: Station) -> Floats:
+    trace = record(station)
     return np.array((trace.mean(), trace.std()))

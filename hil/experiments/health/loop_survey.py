@@ -63,7 +63,7 @@ class LoopSurvey(Survey):
         yield Quantity("height of the fringe", found.gain, "V", GAIN_MARGIN * part.gain, self.light)
         yield Quantity("bias", found.phase, "rad", BIAS_MARGIN, ["modulator"])
         yield Quantity("half-wave voltage", found.v_pi, "V", V_PI_MARGIN * part.v_pi, drive)
-        margin = RESPONSE_MARGIN * part.response
+        margin = max(RESPONSE_MARGIN * part.response, 0.0 if fit.sees_response else fit.step)
         yield Quantity("response time", found.response, "s", margin, ["loop", "photodiode"])
         margin = max(FEEDBACK_MARGIN * abs(part.feedback), 0.005 / part.gain)
         yield Quantity("feedback", found.feedback, "rad/V", margin, ["loop"])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hil.bench import Bench
 from hil.controls import ask
-from hil.errors import InputError
+from hil.errors import InputError, OverRangeError
 from hil.job import Job
 from hil.limits import Limits
 from hil.roles import NOW, Detector
@@ -23,6 +23,7 @@ Window = tuple[float, float]  # the lowest and highest volts that the digitizer 
 MOST_POINTS = 2**23  # in one record, on a digitizer with no stated memory
 _SHORTEST_WAVEFORM = 32
 _EARLY = 0.1  # of a point, that an estimate of the arrival may be
+_SPAN_FOLLOWS = "The span follows the bench's reservoir.gain and headroom, and digitizer.noise"
 _ARM = Step({("digitizer", "arm"): NOW}, trigger=False)
 _FIRE = Step({("generator", "fire"): NOW})
 
@@ -78,8 +79,12 @@ def record(station: Station, steps: Block = ()) -> Floats:
         station.controls.settle()
     digitizer = station.instruments["digitizer"]
     assert isinstance(digitizer, Detector)
-    ask("digitizer", digitizer.trigger)
-    return np.asarray(ask("digitizer", digitizer.fetch)[0, 0], dtype=np.float64)
+    try:
+        ask("digitizer", digitizer.trigger)
+        return np.asarray(ask("digitizer", digitizer.fetch)[0, 0], dtype=np.float64)
+    except OverRangeError as error:
+        error.args = (f"{error}. {_SPAN_FOLLOWS}",)
+        raise
 
 
 class Player:
@@ -140,14 +145,14 @@ class Player:
         name: str,
         volts: Floats,
         points: int,
-        read: Callable[[Floats], Floats],
+        read: Callable[[Station], Floats],
         window: Window | None = None,
         lit: bool = True,
     ) -> Stage:
-        """A stage that stores what `read` makes of one record."""
+        """A stage that stores what `read` gives once these volts have been played."""
         steps, setup = shot(volts), dict(self.setup(points, window or self.widest, lit))
         setup["generator", "output"] = True
-        return Stage(name, setup, 1, lambda _: steps, lambda station, _: read(record(station)))
+        return Stage(name, setup, 1, lambda _: steps, lambda station, _: read(station))
 
     def too_little_memory(self, what: str, slots: float) -> InputError:
         return InputError(

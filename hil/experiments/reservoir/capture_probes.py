@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.errors import LightLostError
-from hil.experiments.reservoir.capture_player import Floats, Player, Timing
+from hil.experiments.reservoir.capture_player import Floats, Player, Timing, record, shot
 from hil.records import Records
+from hil.station import Station
 from hil.steps import Stage
 from hil.units import format_quantity
 
 _PERIOD = 2000  # slots, at least; the trigger delay may be up to half of it
 _SHORTEST_PERIOD = 250
+_WEAK = 0.35  # of the tallest response that the stated gain allows
 _CLEAR = 8.0  # times the scatter, for a response to count as one
 _LEAST_SLIP = 0.2  # points, over a whole shot; less counts as none
 _LONGEST_HOLD = 64  # round trips
@@ -58,8 +60,23 @@ class Pulse:
         self.phase = max(phase, -phase, key=lambda step: abs(math.sin(2 * part.phase + step)))
 
     def stage(self, name: str) -> Stage:
-        volts = np.tile(self.chips, self.periods) * self.phase / self.player.part.radians_per_volt
-        return self.player.one_shot(name, volts, self.periods * self.points, self._read)
+        points = self.periods * self.points
+        return self.player.one_shot(name, self._volts(self.phase), points, self._read)
+
+    def _volts(self, phase: float) -> Floats:
+        return np.tile(self.chips, self.periods) * phase / self.player.part.radians_per_volt
+
+    def _read(self, station: Station) -> Floats:
+        """The `Timing`."""
+        part, trace = self.player.part, record(station)
+        responses = self._responses(trace)
+        tallest = -part.gain * abs(math.sin(self.phase)) * math.expm1(-part.slot / part.response)
+        if np.abs(responses).max() < _WEAK * tallest:  # the bias may make both levels alike
+            other = record(station, shot(self._volts(-self.phase)))
+            trace = max(trace, other, key=lambda tried: np.abs(self._responses(tried)).max())
+            responses = self._responses(trace)
+        self._require_prompt(trace, int(np.abs(responses[0]).argmax()))
+        return np.array(self._timing(responses))
 
     def _timing(self, responses: Floats) -> Timing:
         early, late = map(self._arrival, responses)
@@ -69,21 +86,21 @@ class Pulse:
         arrival = max(early - 1.5 * self.points * stretch, 0.0)
         return Timing(arrival, self.player.oversampling * (1 + stretch))
 
-    def _read(self, trace: Floats) -> Floats:
-        """The `Timing`, from the second period, which is the first with a past, and the last."""
+    def _responses(self, trace: Floats) -> Floats:
+        """Of the second period, which is the first with a past, and of the last."""
         count = len(self.chips)
         periods = trace[: self.periods * self.points].reshape(self.periods, count, -1)[[1, -1]]
         spectra = np.fft.rfft(periods, axis=1) / np.fft.rfft(self.chips)[:, None]
         responses = np.fft.irfft(spectra, count, axis=1).reshape(2, -1)
-        responses -= np.median(responses, axis=1, keepdims=True)
-        # A delay of over a period looks like a short one, but leaves the first period empty.
-        peak = int(np.abs(responses[0]).argmax())
+        return np.asarray(responses - np.median(responses, axis=1, keepdims=True))
+
+    def _require_prompt(self, trace: Floats, peak: int) -> None:
+        """A delay of over a period looks like a short one, but leaves the first period empty."""
         ending = np.roll(np.repeat(self.chips, self.player.oversampling), peak)[-self.points // 4 :]
         ends = trace[: 2 * self.points].reshape(2, -1)[:, -len(ending) :]
         first, second = np.abs(ends @ (ending - ending.mean()))
         if first < second / 2:
             raise self._no_answer()
-        return np.array(self._timing(responses))
 
     def _no_answer(self) -> LightLostError:
         longest = format_quantity(self.points / 2 / self.player.record_rate, "s", 2)
@@ -131,8 +148,8 @@ class Staircase:
         if count > player.most_slots(timing):
             raise player.too_little_memory("the probe for drift", count)
 
-        def read(trace: Floats) -> Floats:
-            return np.array(self.fringe(timing.cut(trace, count), first))
+        def read(station: Station) -> Floats:
+            return np.array(self.fringe(timing.cut(record(station), count), first))
 
         return player.one_shot(name, self.volts, timing.points(count), read)
 

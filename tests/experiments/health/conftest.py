@@ -17,11 +17,14 @@ def secretly(monkeypatch):
         def backend(job, name, transcript=None):
             if name != "truth":
                 return choose(job, name)
-            # A driver sets the RF level from the Vπ that the run believes in.
-            true = true_file.validate(Bench).instruments["modulator"]
-            share = true.efficiency * job.bench.instruments["modulator"].v_pi / true.v_pi
-            driven = true_file.with_values({"instruments.modulator.efficiency": f"{100 * share} %"})
-            return SimulatedBackend(driven.validate(Bench), seed)
+            true = true_file.validate(Bench)
+            if modulator := true.instruments.get("modulator"):
+                # A driver sets the RF level from the Vπ that the run believes in.
+                believed = job.bench.instruments["modulator"].v_pi
+                share = f"{100 * modulator.efficiency * believed / modulator.v_pi} %"
+                driven = true_file.with_values({"instruments.modulator.efficiency": share})
+                true = driven.validate(Bench)
+            return SimulatedBackend(true, seed)
 
         monkeypatch.setattr(Job, "backend", backend)
 
