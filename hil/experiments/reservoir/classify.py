@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from hil.backend import Backend
 from hil.errors import NotMeasuredError
@@ -17,7 +16,12 @@ from hil.experiments.reservoir.capture import Capture, Scale
 from hil.experiments.reservoir.filtering import DESIGN, Bank
 from hil.experiments.reservoir.protocol import ClassificationProtocol
 from hil.experiments.reservoir.readout import Floats
-from hil.experiments.reservoir.signatures import confusion, signatures, sprott_sections
+from hil.experiments.reservoir.signatures import (
+    confusion,
+    delay_line_signatures,
+    signatures,
+    sprott_sections,
+)
 from hil.job import Job
 from hil.limits import Limits
 from hil.plotting import Plot
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
     import xarray
 
 MAX_STEPS = 200_000_000  # 1.6 GB of input
+_PASS_VALUES = 400_000  # of features in one FIR pass, so that they stay in the cache
 _DISTANCES = ("whitened", "euclidean")
 
 
@@ -83,17 +88,19 @@ class Classification(Experiment):
 
     def _signatures(self, station: Station, states: Floats, inputs: Floats, scale: Scale) -> Floats:
         """(system, weight) of the bank, then of both controls."""
-        first, history, classes = self.protocol.data.warmup, self.bank.history, len(inputs)
-        states = states.reshape(classes, self.length, -1)
-        wanted = states[:, first - history : -1].reshape(-1, states.shape[-1])
-        filtered = self.bank.one_pass(wanted, scale).on_bench(station)
-        features = (
-            filtered.reshape(classes, -1, self.columns)[:, history:],
-            states[:, first:-1],
-            sliding_window_view(inputs[:, first - self.columns + 1 : -1], self.columns, axis=1),
-        )
-        ridge = self.protocol.readout.ridge
-        return np.hstack([signatures(each, inputs[:, first + 1 :], ridge) for each in features])
+        first, ridge = self.protocol.data.warmup, self.protocol.readout.ridge
+        states, targets = states.reshape(len(inputs), self.length, -1), inputs[:, first + 1 :]
+        history, filtered = self.bank.history, []
+        together = max(_PASS_VALUES // (self.protocol.data.fitted * self.columns), 1)
+        for start in range(0, len(inputs), together):
+            some = states[start : start + together, first - history : -1]
+            sums = self.bank.one_pass(np.concatenate(some), scale).on_bench(station)
+            features = sums.reshape(len(some), -1, self.columns)[:, history:]
+            # The first order of a Bessel bank is the bare nodes.
+            wanted, widths = targets[start : start + together], self.weights[:2]
+            filtered.append(signatures(features, wanted, ridge, widths))
+        line = delay_line_signatures(inputs[:, first - self.columns + 1 :], self.columns, ridge)
+        return np.hstack([np.concatenate(filtered), line])
 
     def _measured(self, store: Records) -> list[Floats]:
         """(round, system, weight) so far, of the bank and of each control."""

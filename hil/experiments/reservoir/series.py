@@ -164,8 +164,11 @@ def _input_column(table: Table, data: Data) -> int:
 
 
 def _split(table: Table, data: Data) -> np.ndarray:
-    """In the order of time: the warm-up, the training rows, the test rows."""
-    rows = len(table) - data.horizon
+    """In the order of time: the warm-up, the training rows, the test rows.
+
+    A gap of one horizon keeps the last training targets out of the test rows.
+    """
+    rows = len(table) - 2 * data.horizon
     warmup = min(WARMUP, max(rows, 0) // 10) if data.warmup is None else data.warmup
     usable = rows - warmup
     train = data.train or (usable - data.test if data.test else int(_TRAINING_SHARE * usable))
@@ -174,9 +177,9 @@ def _split(table: Table, data: Data) -> np.ndarray:
         needs = [f"{max(count, _LEAST_ROWS):,}" for count in (train, test)]
         raise InputError(
             f"{table.path} has {len(table):,} rows: too few for a warm-up of {warmup:,},"
-            f" {needs[0]} to train, {needs[1]} to test and a horizon of {data.horizon:,}"
+            f" {needs[0]} to train, {needs[1]} to test and twice the horizon of {data.horizon:,}"
         )
-    return _spans(warmup, train, test)
+    return _spans(warmup, train, test, gap=data.horizon)
 
 
 def _standardised(table: Table, columns: list[int], seen: int) -> Floats:

@@ -1,8 +1,10 @@
 """Telling chaotic systems apart by the readout weights that predict their next value."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hil.errors import HilError
@@ -10,7 +12,8 @@ from hil.experiments.reservoir.protocol import SPROTT_SYSTEMS
 from hil.experiments.reservoir.readout import Floats, Rows
 
 _INTERVAL, _SUBSTEPS, _SETTLING = 0.5, 10, 2_000
-_WORST_CONDITION = 1e11  # for the normal equations, which then keep five digits or more
+_CHUNK = 500_000  # points integrated in one call
+_WORST_CONDITION = 1e12  # for the normal equations, which then keep four digits or more
 _LEAST_VARIANCE = 1e-12  # of the largest, so that whitening does not blow up rounding errors
 
 
@@ -23,31 +26,63 @@ def sprott_sections(letters: str, rounds: int, length: int) -> Floats:
     start = np.array([(0.0, 5.0, 0.0) if letter == "A" else (0.05,) * 3 for letter in letters])
     orbits = integrate(systems, start, _SETTLING, _INTERVAL, _SUBSTEPS)
     sections = np.empty((rounds, len(letters), length))
-    for each in sections:
-        orbits = integrate(systems, orbits[:, -1].copy(), length, _INTERVAL, _SUBSTEPS)
+    together = max(_CHUNK // (len(letters) * length), 1)
+    for first in range(0, rounds, together):
+        some = sections[first : first + together]
+        steps = len(some) * length
+        orbits = integrate(systems, orbits[:, -1].copy(), steps, _INTERVAL, _SUBSTEPS)
         if not np.isfinite(orbits[:, -1]).all():
             raise HilError("a Sprott orbit left its attractor; use fewer sections")
-        each[:] = orbits[..., 0]
-        each -= each.mean(axis=1, keepdims=True)
-        each /= each.std(axis=1, keepdims=True)
+        some[:] = orbits[..., 0].reshape(len(letters), -1, length).swapaxes(0, 1)
+        some -= some.mean(axis=-1, keepdims=True)
+        some /= some.std(axis=-1, keepdims=True)
     sections.flags.writeable = False
     return sections
 
 
-def signatures(features: Floats, targets: Floats, ridge: float) -> Floats:
-    """The ridge weights of each section, from (section, row, column) and (section, row).
+def signatures(features: Floats, targets: Floats, ridge: float, widths: Sequence[int]) -> Floats:
+    """Each section's ridge weights on its first so many columns, for each of the `widths` in turn.
 
-    A signature's ridge is large enough, as a rule, for the normal equations, which are five times
-    faster than QR. Where the bound on their condition says otherwise, QR takes over.
+    `features` are (section, row, column), and `targets` (section, row).
     """
-    count, rows, columns = features.shape
-    gram, overlap = np.empty((count, columns, columns)), np.empty((count, columns, 1))
-    mean = np.full(rows, 1 / rows)
-    for index, section in enumerate(features):
-        centred = section - mean @ section
-        gram[index], overlap[index, :, 0] = centred.T @ centred, targets[index] @ centred
-    if np.trace(gram, axis1=1, axis2=2).max() < _WORST_CONDITION * ridge**2:
-        return np.linalg.solve(gram + ridge**2 * np.eye(columns), overlap)[..., 0]
+    products = features.transpose(0, 2, 1) @ features
+    if not _suits_normal_equations(products, ridge):
+        return np.hstack([_by_qr(features[..., :width], targets, ridge) for width in widths])
+    centred = targets - targets.mean(axis=1, keepdims=True)
+    totals, overlap = (np.stack([np.ones_like(centred), centred], axis=1) @ features).swapaxes(0, 1)
+    products -= totals[:, :, None] * (totals[:, None] / features.shape[1])
+    return np.hstack([_solve(products[:, :n, :n], overlap[:, :n], ridge) for n in widths])
+
+
+def delay_line_signatures(series: Floats, taps: int, ridge: float) -> Floats:
+    """The same for predicting (section, step) from its last `taps` values, oldest first.
+
+    Each sum of products is the one before it on its diagonal, but for a term at each end.
+    """
+    rows, width = series.shape[1] - taps, taps + 1
+    head, tail = series[:, :taps], series[:, rows:]
+    products = np.empty((len(series), width, width))
+    products[:, 0] = products[:, :, 0] = [np.correlate(each, each[:rows]) for each in series]
+    ends = np.stack([tail, head], axis=2) @ np.stack([tail, -head], axis=1)
+    for tap in range(taps):
+        np.add(products[:, tap, :-1], ends[:, tap], out=products[:, tap + 1, 1:])
+    if not _suits_normal_equations(products, ridge):
+        return _by_qr(sliding_window_view(series[:, :-1], taps, axis=1), series[:, taps:], ridge)
+    totals = np.cumsum(np.column_stack([series[:, :rows].sum(axis=1), tail - head]), axis=1)
+    products -= totals[:, :, None] * (totals[:, None] / rows)
+    return _solve(products[:, :-1, :-1], products[:, :-1, -1], ridge)
+
+
+def _suits_normal_equations(products: Floats, ridge: float) -> bool:
+    """They are five times faster than QR, and a signature's usual ridge is large enough for it."""
+    return bool(np.trace(products, axis1=1, axis2=2).max() < _WORST_CONDITION * ridge**2)
+
+
+def _solve(gram: Floats, overlap: Floats, ridge: float) -> Floats:
+    return np.linalg.solve(gram + ridge**2 * np.eye(gram.shape[1]), overlap[..., None])[..., 0]
+
+
+def _by_qr(features: Floats, targets: Floats, ridge: float) -> Floats:
     pairs = zip(features, targets, strict=True)
     return np.array([Rows.of(x, g[:, None]).fit(ridge).weights[:, 0] for x, g in pairs])
 
@@ -65,5 +100,7 @@ def confusion(references: Floats, tests: Floats, whitened: bool) -> NDArray[np.i
         floor = _LEAST_VARIANCE * variances[-1] or 1.0
         whitening = directions / np.sqrt(np.maximum(variances, floor))
         means, tests = means @ whitening, tests @ whitening
-    nearest = np.argmin([np.sum((tests - mean) ** 2, axis=-1) for mean in means], axis=0)
+    centre = means.mean(axis=0)
+    means, tests = means - centre, tests - centre
+    nearest = np.argmin(np.sum(means**2, axis=1) - 2 * tests @ means.T, axis=-1)
     return np.array([np.bincount(chosen, minlength=classes) for chosen in nearest.T])
