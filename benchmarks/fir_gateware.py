@@ -15,7 +15,8 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from hil.drivers.fpga import build
-from hil.fir import MAX_BAUD, FirDesign, Term
+from hil.fir import FirDesign, Term
+from hil.fir_limits import MAX_BAUD
 from tests.drivers.fir_rig import LOWEST_TAP, bessel_bank, delay_bank, driver_at, filtered, noise
 
 GREEDY = FirDesign(delay_bank(20, range(65)).columns[::-13])

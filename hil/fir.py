@@ -10,6 +10,16 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from hil.errors import InputError
+from hil.fir_limits import (
+    MAX_BAUD,
+    MIN_BAUD,
+    REPLY_BYTES,
+    REQUEST_BYTES,
+    REQUEST_OVERHEAD,
+    TERM_BYTES,
+    TERM_TIME,
+    UART_DRIVER,
+)
 from hil.parts import Part
 from hil.schema import Duration, MisplacedError
 
@@ -18,14 +28,6 @@ TAP_BITS = 18
 TAP_FRACTION_BITS = 14
 MAX_INDEX = 10**7  # of a channel or a lag
 
-# The shipped bank's link, as far as plans need it. docs/fir-bank.md has the whole protocol.
-UART_DRIVER = "fir-uart"
-MIN_BAUD, MAX_BAUD = 115_200, 3_000_000
-REQUEST_BYTES = 4096
-REQUEST_OVERHEAD = 12  # header and CRC
-REPLY_BYTES = 32_768  # of sums, at most, that the driver asks for at once
-TERM_BYTES = 5
-TERM_TIME = 160e-9
 _FRAMING_BYTES = REQUEST_OVERHEAD + 7 + 4  # of a request and its reply, with their flags
 _BYTE_BITS = 10 * (1 + 2 / 256)  # start and stop bits; two byte values travel as a pair
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from hil.clock import Clock
 from hil.errors import LinkError
-from hil.fir import MAX_BAUD, REQUEST_OVERHEAD, TERM_BYTES, FirDesign, TermTable
+from hil.fir import FirDesign, TermTable
+from hil.fir_limits import MAX_BAUD, REQUEST_OVERHEAD, TERM_BYTES
 from hil.roles import FirBank, Identity
 from hil.samples import Samples
 

@@ -7,7 +7,7 @@ from amaranth.lib import stream
 from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.memory import Memory
 
-from hil.fir import REQUEST_OVERHEAD
+from hil.fir_limits import REQUEST_OVERHEAD
 
 from .wire import CRC_BYTES, ESCAPE, ESCAPED, FLAG
 

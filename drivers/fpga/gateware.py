@@ -6,7 +6,8 @@ from typing import Any
 from amaranth import Cat, Const, Elaboratable, Module, Signal, signed
 from amaranth.lib import data, wiring
 
-from hil.fir import TAP_BITS, TERM_BYTES
+from hil.fir import TAP_BITS
+from hil.fir_limits import TERM_BYTES
 
 from . import wire
 from .filters import POSITION_BITS, Filters

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.fir import REQUEST_BYTES, REQUEST_OVERHEAD, TAP_BITS, TERM_BYTES, TermTable
+from hil.fir import TAP_BITS, TermTable
+from hil.fir_limits import REQUEST_BYTES, REQUEST_OVERHEAD, TERM_BYTES
 
 MAGIC, VERSION = b"HFIR", 1
 FLAG, ESCAPE, ESCAPED = 0x7E, 0x7D, 0x20
