@@ -11,11 +11,12 @@ from pydantic import Field
 from hil.errors import OverRangeError
 from hil.roles import Action, Digitizer, Photodiode
 from hil.schema import quantity
+from hil.signal_parts import Sampling
 from hil.units import format_quantity
 
 from .infiniivision_scope import SPANS, WINDOWS, Options, Scope, Trace, settable_window
 from .panel import Near, Panel
-from .resampling import Floats, reach, resample
+from .resampling import Floats, noise_gain, reach, resample
 
 _DEPTH_PER_POINT = 4  # twofold oversampling, though the scope's rate may fill only half its memory
 _LEAST_OVERSAMPLING, _AMPLE_OVERSAMPLING = 1.5, 16
@@ -61,13 +62,14 @@ class InfiniiVision(Scope, Digitizer):
     def channels(self) -> range:
         return range(1, self.part.channels + 1)
 
-    def record_size(self, points: int, rate: float) -> tuple[float, int]:
-        """For plans: the seconds that it records, and the points that it sends of a channel."""
+    def sampling(self, points: int, rate: float) -> Sampling:
+        """What to expect of a shot. No I/O."""
         request = _Request(points, rate, self._span, self._offset)
         at_full_rate = request.window * self.series.rate * self._interleaving
         dividers = (step * 10**decade for decade in count() for step in (1, 2, 4, 5))
         acquired = next(n for divider in dividers if (n := at_full_rate / divider) <= self._depth)
-        return request.window, int(acquired / math.ceil(acquired / request.most_points))
+        sent = int(acquired / math.ceil(acquired / request.most_points))
+        return Sampling(request.window, sent, noise_gain(sent / (request.window * rate)))
 
     def ranges(self) -> Mapping[str, tuple[float, float]]:
         return {

@@ -1,6 +1,7 @@
 """From the instants at which a scope sampled to those that were asked for."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,18 +27,26 @@ def resample(samples: Floats, first: float, step: float, count: int) -> Floats:
 
     The positions must lie `reach(step)` samples inside both ends.
     """
-    side = reach(step)
-    nodes = range(1 - side, side + 1)
-    weights = [(-1) ** index * math.comb(len(nodes) - 1, index) for index in range(len(nodes))]
     result = np.empty(count)
     for start in range(0, count, _CHUNK):
         position = first + step * np.arange(start, min(start + _CHUNK, count))
         below = position.astype(np.intp)
-        fraction = np.maximum(position - below, _OFF_NODE)
         total, norm = np.zeros((2, len(position)))
-        for node, weight in zip(nodes, weights, strict=True):
-            share = weight / (fraction - node)  # the barycentric form
+        for node, share in _shares(position - below, reach(step)):
             total += share * samples[below + node]
             norm += share
         result[start : start + _CHUNK] = total / norm
     return result
+
+
+def noise_gain(step: float) -> float:
+    """What `resample` leaves of the rms of white noise, over all positions between samples."""
+    shares = np.array([share for _, share in _shares(np.arange(0.5, 16) / 16, reach(step))])
+    return math.sqrt(np.mean((shares**2).sum(axis=0) / shares.sum(axis=0) ** 2))
+
+
+def _shares(fraction: Floats, side: int) -> Iterator[tuple[int, Floats]]:
+    """Each neighbour's weight in the barycentric form, which is yet to be divided by their sum."""
+    fraction = np.maximum(fraction, _OFF_NODE)
+    for index, node in enumerate(range(1 - side, side + 1)):
+        yield node, (-1) ** index * math.comb(2 * side - 1, index) / (fraction - node)

@@ -1,7 +1,7 @@
 """What a bench file says about its electrical instruments. The defaults describe ideal ones."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 from pydantic import Field
@@ -17,6 +17,14 @@ Memory = Annotated[int, Field(ge=32)]
 
 def peak_of(volts: NDArray[Any]) -> float:
     return max(float(volts.max()), -float(volts.min()))
+
+
+class Sampling(NamedTuple):
+    """How a real digitizer makes a reading. Its twin asks the driver's `sampling`."""
+
+    seconds: float  # that it records for
+    points: int  # that it sends of each channel
+    noise_gain: float = 1.0  # of interpolating the asked points from those
 
 
 class SignalPart(Part):

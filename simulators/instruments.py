@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hil import roles
 from hil.bench import driver_class
 from hil.errors import InstrumentError, LinkError, OverRangeError
+from hil.signal_parts import Sampling
 from hil.units import format_quantity
 
 from .field_probe import Look, read_looks
@@ -117,13 +118,12 @@ class SimulatedGenerator(Simulated, roles.WaveformGenerator):
 
 class SimulatedDigitizer(Simulated, roles.Digitizer):
     @cached_property
-    def _record_size(self) -> Callable[[int, float], tuple[float, int]]:
-        """Seconds and points. A real one takes more than it is asked for; its driver knows."""
+    def _sampling(self) -> Callable[[int, float], Sampling]:
         part = self.path.bench.instruments[self.name]
         driver: Any = driver_class(part)
-        if not hasattr(driver, "record_size"):
-            return lambda points, rate: (points / rate, points)
-        return driver(self.name, part, self.clock).record_size  # type: ignore[no-any-return]
+        if not hasattr(driver, "sampling"):
+            return lambda points, rate: Sampling(points / rate, points)
+        return cache(driver(self.name, part, self.clock).sampling)
 
     def set(self, setting: str, value: Any) -> None:
         super().set(setting, value)
@@ -134,10 +134,10 @@ class SimulatedDigitizer(Simulated, roles.Digitizer):
         record = self.path.signal.record
         if record is None:
             raise LinkError(f"{self.name}: it was not triggered; arm it, then fire the generator")
-        seconds, points = self._record_size(record.shot.points, record.shot.record_rate)
+        seconds, points, noise_gain = self._sampling(record.shot.points, record.shot.record_rate)
         transfer = self.part.transfer_time(self.part.channels * points)
         self.clock.sleep(seconds + transfer + self.part.latency)
-        return record
+        return record._replace(noise_gain=noise_gain)
 
     def fetch(self) -> NDArray[Any]:
         records, self._buffer = self._buffer, []
@@ -153,7 +153,21 @@ class SimulatedDigitizer(Simulated, roles.Digitizer):
                 f"{self.name}: the trace is clipped at its span of"
                 f" {format_quantity(record.span, 'V')}; widen the span or lower the signal"
             )
-        return np.asarray(codes * step + record.offset)
+        rounded = np.asarray(codes * step + record.offset)
+        if record.noise_gain == 1:
+            return rounded
+        return np.asarray(volts + (rounded - volts) * self._rounding_gain(record, volts, step))
+
+    def _rounding_gain(self, record: Record, volts: NDArray[Any], step: float) -> NDArray[Any]:
+        """Interpolation lessens rounding as it does noise, unless neighbours round alike.
+
+        Samples that differ by d rms have rounding errors correlated by about exp(-2π² d² / step²).
+        """
+        seconds, points, gain = self._sampling(record.shot.points, record.shot.record_rate)
+        slope = np.diff(volts, prepend=volts[:, :1]) * record.shot.record_rate * seconds / points
+        noise = self.part.noise * self.path.bench.noise
+        alike = np.exp(-2 * math.pi**2 * (slope**2 + 2 * noise**2) / step**2)
+        return np.asarray(np.sqrt(gain**2 + (1 - gain**2) * alike))
 
 
 class SimulatedFirBank(Simulated, roles.FirBank):

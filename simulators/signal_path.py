@@ -19,6 +19,7 @@ class Record(NamedTuple):
     shot: Shot
     span: float
     offset: float
+    noise_gain: float = 1.0
 
 
 class SignalPath:
@@ -82,10 +83,12 @@ class SignalPath:
         channels = self.bench.instruments["digitizer"].channels
         shots = [record.shot._replace(volts=self._played(record.shot)) for record in records]
         traces = []
-        for shot, volts in zip(shots, self.device.respond(shots), strict=True):
+        for record, volts in zip(records, self.device.respond(shots), strict=True):
             if len(volts) < channels:
                 volts = np.pad(volts, ((0, channels - len(volts)), (0, 0)))
-            traces.append(self._with_noise("digitizer", shot, volts[:channels]))
+            traces.append(
+                self._with_noise("digitizer", record.shot, volts[:channels], record.noise_gain)
+            )
         return traces
 
     def _played(self, shot: Shot) -> Floats:
@@ -94,8 +97,8 @@ class SignalPath:
             volts = np.round(volts / step) * step
         return self._with_noise("generator", shot, np.asarray(volts, dtype=np.float64))
 
-    def _with_noise(self, name: str, shot: Shot, volts: Floats) -> Floats:
-        rms = self.bench.instruments[name].noise
+    def _with_noise(self, name: str, shot: Shot, volts: Floats, gain: float = 1.0) -> Floats:
+        rms = gain * self.bench.instruments[name].noise
         if not (rms and self.bench.noise):
             return volts
         normal = complex_normal(self.seed, name, [shot.key], (volts.size + 1) // 2).view(np.float64)

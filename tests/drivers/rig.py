@@ -47,7 +47,7 @@ WAVES = tuple(
     Samples(peak * np.sin(np.arange(50) / 4 + np.array([[0.5], [2.0]])) + 0.1)
     for peak in (0.8, 0.3)
 )
-HAS_ITS_OWN_TESTS = {"fir-uart"}  # in tests/drivers/fpga
+HAS_ITS_OWN_TESTS = {"fir-uart"}  # test_fir_*.py
 CASES = {
     "santec-tsl570": Case("laser", LASER, {}),
     "keysight-laser": Case("laser", LASER, {}),

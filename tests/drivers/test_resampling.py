@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.drivers.resampling import reach, resample
+from hil.drivers.resampling import noise_gain, reach, resample
 
 
 @given(st.floats(2, 40), st.floats(0, 0.5), st.floats(0, 1))
@@ -26,3 +26,9 @@ def test_a_clipped_sample_spoils_just_the_points_that_use_it():
     raw = np.zeros(200)
     raw[[36, 61]] = np.nan  # the first lies midway between two points
     assert np.flatnonzero(np.isnan(resample(raw, 10.5, 10.0, 15))).tolist() == [5]
+
+
+@pytest.mark.parametrize("step", [2.137, 20.618])
+def test_the_stated_noise_gain_is_what_white_noise_shows(step):
+    noise = np.random.default_rng(0).normal(size=int(40_000 * step) + 40)
+    assert resample(noise, 10.0, step, 40_000).std() == pytest.approx(noise_gain(step), rel=0.015)
