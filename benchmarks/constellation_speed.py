@@ -80,7 +80,7 @@ def weigh(count, folder, rng):
     ]
     peak, seconds = subprocess.check_output(command, text=True).split()[-2:]
     print(
-        f"{count:6} constellations: {int(peak) * 1024 / 1e6:.0f} MB at most, {float(seconds):.1f} s;"
+        f"{count:6} constellations: {int(peak) * 1024 / 1e6:.0f} MB peak, {float(seconds):.1f} s;"
         f" {source.stat().st_size / 1e6:.0f} MB become {out.stat().st_size / 1e3:.0f} kB"
     )
 

@@ -33,13 +33,14 @@ def compress(
     from json import dumps
 
     from hil.experiments.constellation import codec, codec_text
+    from hil.experiments.constellation.files import SIZE
 
     result = codec.compress(
         model,
         files,
         out,
         max_loss=codec.MAX_LOSS if max_loss is None else max_loss,
-        size=codec.SIZE if size is None else size,
+        size=SIZE if size is None else size,
     )
     print(dumps(codec_text.as_json(result)) if json else "\n".join(codec_text.compressed(result)))
 

@@ -40,7 +40,7 @@ class Compressed:
     path: Path
     model: Compressor
     files: list[Path]
-    file: NDArray[np.int32]  # an index into `files`
+    source: NDArray[np.int32]  # an index into `files`
     size: NDArray[np.int32]
     codes: NDArray[np.float32]
     flagged: NDArray[np.bool_]  # stored as its full mixture
@@ -87,7 +87,7 @@ def compress(
             with blaming(path):
                 found.append(_encode(model, symbols, max_loss))
         parts.append(whole := _joined(found))
-        whole["file"] = np.full(len(whole["codes"]), number, np.int32)
+        whole["source"] = np.full(len(whole["codes"]), number, np.int32)
         if whole["recognised"].mean() < 0.5:
             fix = "for another format, train an image model with 'modulation: other'"
             raise InputError(f"{path}: {NOT_16QAM}; {fix}")
@@ -132,9 +132,13 @@ def _encode(model: Compressor, symbols: Symbols, max_loss: float) -> Arrays:
         "empty_clusters": empty_clusters(mixtures) * on_the_grid,
         "loglik": score,
         "mixture_loglik": mixture_score,
-        "snr_db": np.where(on_the_grid, mixtures.snr_db, np.nan),
-        "evm": np.where(on_the_grid, mixtures.evm, np.nan),
+        **_quality(mixtures, on_the_grid),
     }
+
+
+def _quality(mixtures: Mixtures, on_the_grid: NDArray[np.bool_]) -> Arrays:
+    figures = {"snr_db": mixtures.snr_db, "evm": mixtures.evm}
+    return {name: np.where(on_the_grid, values, np.nan) for name, values in figures.items()}
 
 
 def _joined(parts: list[Arrays]) -> Arrays:
@@ -173,7 +177,7 @@ def restore(
     rng = np.random.default_rng(seed)
     parts = [_decode(model, coded, chosen[rows], symbols, rng) for rows in batches(len(chosen))]
     restored = _joined(parts) | {
-        "file": coded.files[coded.file[chosen]],
+        "source": coded.files[coded.source[chosen]],
         "flagged": coded.flagged[chosen],
     }
     if model.settings.on_images and not symbols:
@@ -204,15 +208,15 @@ def _decode(
         densities = Mixtures(np.full((len(rows), 16, 6), np.nan))
     densities.parameters[flagged] = kept.parameters
     if model.modulation == "16qam":
-        restored |= {"snr_db": densities.snr_db, "evm": densities.evm}
+        restored |= _quality(densities, coded.recognised[rows])
     mapped = densities.mapped(gain, offset)
     return restored | {name: getattr(mapped, name) for name in ("weights", "means", "covariances")}
 
 
-def _write(restored: Arrays, path: Path) -> None:
+def _write(restored: dict[str, Any], path: Path) -> None:
     with storage.writing(path) as stream:
         if path.suffix.lower() == ".npz":
-            np.savez(stream, allow_pickle=False, **restored)
+            np.savez(stream, **restored)
             return
         symbols = restored["synthetic_symbols"]
         row = ",".join(["%.9g%+.9gi"] * len(symbols))

@@ -51,7 +51,7 @@ def as_json(result: Compressed) -> dict[str, Any]:
         "constellations": len(result.codes),
         "own_loglik": float(result.loglik.mean()),
         "mixture_own_loglik": float(result.mixture_loglik.mean()),
-        "flagged": [_flag(result, index) for index in np.flatnonzero(result.flagged)],
+        "flagged": [_flag(result, index) for index in np.flatnonzero(result.flagged).tolist()],
     } | {
         name: [None if np.isnan(value) else round(value, 5) for value in values.tolist()]
         for name, values in (("snr_db", result.snr_db), ("evm", result.evm))
@@ -78,8 +78,8 @@ def _flag(result: Compressed, index: int) -> dict[str, Any]:
         reason = "no grid of 16 clusters was found"
     elif result.empty_clusters[index]:
         reason += f"; {result.empty_clusters[index]} empty cluster(s)"
-    file = result.file[index]
-    number = int(index - np.searchsorted(result.file, file)) + 1
+    file = result.source[index]
+    number = int(index - np.searchsorted(result.source, file)) + 1
     return {
         "index": int(index),
         "file": str(result.files[file]),

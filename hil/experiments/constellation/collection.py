@@ -40,7 +40,8 @@ def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
             labels = {key: values[rows] for key, values in batch.labels.items()}
             has_runs |= "run" in labels
             labels.setdefault("run", np.full(len(rows), path.resolve().name))
-            parts.append(Collection(*np.hsplit(pairs.astype(np.complex64), 2), **labels))
+            own, heldout = np.hsplit(pairs.astype(np.complex64), 2)
+            parts.append(Collection(own, heldout, **labels))
             kept, dropped = kept + len(rows), dropped + len(frames.recognised) - len(rows)
             if (total := total + pairs.size // 2) > MAX_SYMBOLS:
                 raise InputError(f"over {2 * MAX_SYMBOLS:,} symbols to train on; use fewer files")

@@ -186,10 +186,10 @@ class Images:
         turns = np.broadcast_to(quarters, len(self.shares))
         return Images(np.array([np.rot90(*pair) for pair in zip(self.shares, turns, strict=True)]))
 
-    def images(self, bins: int) -> "Images":
-        if bins != self.bins:
-            raise InputError(f"these images have {self.bins} bins a side, not {bins}")
-        return self
+    def finer(self, bins: int) -> NDArray[np.float32]:
+        """The shares on a grid in which each bin is split evenly."""
+        split = bins // self.bins
+        return self.shares.repeat(split, axis=1).repeat(split, axis=2) / np.float32(split**2)
 
 
 Densities = Mixtures | Images

@@ -17,6 +17,7 @@ from hil.errors import InputError
 from hil.experiments.constellation.densities import Symbols, batches, require_usable
 from hil.store import DATABASE
 from hil.tables import read_table
+from hil.tables_text import CELL_END
 
 SIZE = 2048  # symbols in a constellation
 LABELS = ("distance_km", "scenario", "run")
@@ -116,18 +117,14 @@ def _table(path: Path) -> NDArray[Any]:
     table = read_table(path, header_optional=True)
     if pair := _pair(table.names):
         return _joined(*table.numbers([table.find(name) for name in pair]).T)
-    cells = table.complex_numbers(range(len(table.names)))
-    if not cells.imag.any():
-        with blaming(path):
-            return _as_complex(cells.real)
     # pandas writes 0, 1, 2, ... above the columns, and beside the rows.
-    if (
-        not cells[0].imag.any()
-        and (np.diff(cells[0, 1:]) == 1).all()
-        and cells[0, -1].real % 1 == 0
-    ):
+    counted = str(table.columns[0]).removeprefix(CELL_END).split(CELL_END)
+    indexed = len(table.names) > 1 and counted == list(map(str, range(len(counted))))
+    cells = table.complex_numbers(range(indexed, len(table.names)))
+    if len(cells) > 1 and np.array_equal(cells[0], np.arange(cells.shape[1])):
         cells = cells[1:]
-    return cells if cells[:, 0].imag.any() else cells[:, 1:]
+    with blaming(path):
+        return _as_complex(cells if cells.imag.any() else cells.real)
 
 
 def _joined(i: NDArray[Any], q: NDArray[Any]) -> Symbols:

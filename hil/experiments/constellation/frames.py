@@ -10,7 +10,7 @@ from hil.experiments.constellation.densities import IDEAL, POWER, Mixtures, Symb
 Modulation = Literal["16qam", "other"]
 
 KEPT_ROTATION = 0.1  # rad: less is an impairment, and stays in the density
-_OUTLIER = 4.0  # times the median distance from the centre
+_OUTLIER = 2.5  # times the distance from the centre within which 90 % of the symbols lie
 _LEAST_CONTRAST = 0.1  # exp(-π²σ²/2) for 16QAM: this is an SNR of 10.3 dB
 _FEWEST_CLUSTERS = 13  # QPSK fills 4, 8PSK 8 and a ring 12
 _SHARED_WITHIN = 5.0  # standard errors
@@ -84,7 +84,7 @@ def _frame(symbols: Symbols, modulation: Modulation) -> tuple[complex, complex, 
 
     middle = _median(symbols)
     distances = abs(symbols - middle)
-    radius = float(np.median(distances))
+    radius = float(np.partition(distances, most := len(symbols) * 9 // 10)[most])
     points = (symbols[distances <= _OUTLIER * radius] - middle) / (radius or 1)
     centre, scale = points.mean(), points.std() / np.sqrt(POWER)
     if not scale:
@@ -105,9 +105,14 @@ def _frame(symbols: Symbols, modulation: Modulation) -> tuple[complex, complex, 
     return (gain if abs(np.angle(gain)) > KEPT_ROTATION else complex(abs(gain))), offset, True
 
 
+def _contrast(points: Symbols) -> float:
+    """1 if I and Q are always odd whole numbers, and 0 if they are spread evenly."""
+    return float(-np.cos(np.pi * points.astype(np.complex64).view(np.float32)).mean())
+
+
 def _is_16qam(points: Symbols) -> bool:
-    axes = np.array([points.real, points.imag], np.float32)
-    contrast = np.mean(-np.cos(np.pi * axes) * (abs(axes) < 5))
-    i, q = np.clip(axes / 2 + 2, 0, 3).astype(int)
+    # Rings have some contrast too, but as much along the diagonals, where a grid has none.
+    contrast = _contrast(points) - max(_contrast(points * np.sqrt(1j)), 0)
+    i, q = np.clip(np.array([points.real, points.imag]) / 2 + 2, 0, 3).astype(int)
     filled = np.count_nonzero(np.bincount(4 * i + q) > 0.1 * len(points) / 16)
     return bool(contrast > _LEAST_CONTRAST and filled >= _FEWEST_CLUSTERS)

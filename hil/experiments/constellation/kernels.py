@@ -4,7 +4,8 @@ A mixture is a (16, 6) array with the columns w, m_I, m_Q, S_II, S_IQ, S_QQ.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
@@ -16,10 +17,13 @@ RIDGE = 1e-6  # on each covariance's diagonal
 _NEGLIGIBLE = -20.0  # nats under a symbol's largest term
 _BLOCK = 192  # symbols at a time: 16 ** 192, the most their totals multiply to, fits a float
 _FEWEST = 3.5  # symbols that give a covariance; with fewer it would collapse on to them
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "nnan"}
 
-_compiled: Any = numba.njit(
-    cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz", "nnan"}
-)
+_Kernel = TypeVar("_Kernel", bound=Callable[..., object])
+
+
+def _compiled(kernel: _Kernel) -> _Kernel:
+    return cast(_Kernel, numba.njit(cache=True, error_model="numpy", fastmath=_FAST_MATH)(kernel))
 
 
 @_compiled
@@ -106,7 +110,7 @@ def _expect(points: Floats, edges: NDArray[np.int64], mixture: Floats, sums: Flo
                     sxx, sxy, syy = sxx + r * x * x, sxy + r * x * y, syy + r * y * y
                 for moment, value in enumerate((s, sx, sy, sxx, sxy, syy)):
                     sums[k, moment] += value
-    return loglik / points.shape[1]
+    return loglik / len(points[0])
 
 
 @_compiled

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hil.experiments.constellation.densities import EXTENT, MIXTURE_NUMBERS, Images, Mixtures
+from hil.experiments.constellation.study import SHOWN_BINS
 from hil.plotting import Plot, new_figure
 
 if TYPE_CHECKING:
@@ -78,14 +79,13 @@ def _scatter(data: "xarray.Dataset", examples: Any) -> Plot:
 
 def _images(data: "xarray.Dataset") -> Plot:
     examples, names = data["example"].values, data["compressor"].values.tolist()
-    families = list({_family(name): name for name in reversed(names)}.values())
+    families = _one_of_each_family(names)
     # The stored compressor, then those that rebuild images, of which a picture says most.
-    families.sort(key=lambda name: (name != names[0], "auto" not in name, names.index(name)))
+    families.sort(key=lambda name: (name != names[0], "autoencoder" not in name))
     panels = {
-        f"{kind} symbols,\n64 bins": Images.fit(data[name].values[examples], 64).shares
+        f"{kind} symbols,\n64 bins": Images.fit(data[name].values[examples], 64).finer(SHOWN_BINS)
         for kind, name in _SYMBOLS.items()
     }
-    panels = {title: shares.repeat(2, 1).repeat(2, 2) / 4 for title, shares in panels.items()}
     for name in families[:_MOST_REBUILT]:
         panels[name.replace(" (", "\n(")] = data["rebuilt_image"].values[names.index(name)]
     figure, grid = _grid(len(examples), len(panels), 1.9)
@@ -107,6 +107,11 @@ def _family(name: str) -> str:
     """A model's name without its count of numbers."""
     method, _, notes = name.rstrip(")").partition(" (")
     return ", ".join([method, *notes.split(", ")[1:]])
+
+
+def _one_of_each_family(names: list[str]) -> list[str]:
+    first = {_family(name): name for name in reversed(names)}
+    return [name for name in names if name in first.values()]
 
 
 def _compressed(data: "xarray.Dataset") -> list[str]:
@@ -136,12 +141,11 @@ def _along_the_link(data: "xarray.Dataset") -> Plot:
         return np.bincount(group, values) / np.bincount(group)
 
     names = _compressed(data)
-    shown = {_family(name): name for name in reversed(names)}
     figure, table = new_figure(9.5, 6.5), {label: means(x)}
     grid = figure.subplots(2, 2, sharex=True, sharey="row")
     for (above, below), (kind, variable) in zip(grid.T, _KINDS.items(), strict=True):
         mixture = means(data[variable].sel(model="mixture").values)
-        for name in filter(shown.values().__contains__, names):
+        for name in _one_of_each_family(names):
             table[f"{name}, {kind} (nat)"] = scores = means(data[variable].sel(model=name).values)
             style = _style(names, name) | {"linewidth": 1, "zorder": 2 + (name == names[0])}
             above.plot(table[label], scores, label=name, **style)

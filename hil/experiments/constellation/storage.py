@@ -36,8 +36,9 @@ class Coded:
     offset: Symbols
     turns: NDArray[np.int8]  # quarter-turns from the standard symbols to those that were encoded
     size: NDArray[np.int32]  # how many symbols there were
-    file: NDArray[np.int32]  # an index into `files`
+    source: NDArray[np.int32]  # an index into `files`
     flagged: NDArray[np.bool_]
+    recognised: NDArray[np.bool_]
     mixtures: Floats  # those of the flagged constellations
     files: NDArray[np.str_]
 
@@ -45,11 +46,11 @@ class Coded:
 class ModelFile(NamedTuple):
     """A model on its way to a run's folder."""
 
-    arrays: Arrays
+    arrays: dict[str, Any]
 
     def write(self, path: Path) -> None:
         with writing(path) as stream:
-            np.savez_compressed(stream, allow_pickle=False, **self.arrays)
+            np.savez_compressed(stream, **self.arrays)
 
 
 def require_absent(path: Path) -> None:
@@ -106,13 +107,16 @@ def load_codes(source: PathLike) -> tuple[Compressor, Coded]:
         coded = Coded(*(arrays[field.name] for field in fields(Coded)))
         count = len(coded.codes)
         shapes: dict[str, tuple[int, ...]] = {field.name: (count,) for field in fields(Coded)}
-        shapes |= {"codes": (count, model.settings.numbers), "files": (int(coded.file.max()) + 1,)}
+        shapes |= {
+            "codes": (count, model.settings.numbers),
+            "files": (int(coded.source.max()) + 1,),
+        }
         shapes["mixtures"] = (int(coded.flagged.sum()), 16, 6)
-        _require(arrays, shapes, dict(zip(shapes, "fcciiibfU", strict=True)))
+        _require(arrays, shapes, dict(zip(shapes, "fcciiibbfU", strict=True)))
         kept = Mixtures(coded.mixtures)
         if (kept.weights <= 0).any() or (np.linalg.eigvalsh(kept.covariances) <= 0).any():
             raise ValueError("a mixture is not a density")
-        if not coded.gain.all() or coded.file.min() < 0:
+        if not coded.gain.all() or coded.source.min() < 0:
             raise ValueError("a gain or a file's number is impossible")
     return model, coded
 

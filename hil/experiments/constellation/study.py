@@ -13,6 +13,7 @@ from hil.experiments.constellation.densities import (
     MIXTURE_NUMBERS,
     Constellations,
     Floats,
+    Images,
     Symbols,
     batches,
 )
@@ -73,12 +74,11 @@ def score_images(test: Constellations, heldout: Symbols, bins: int) -> tuple[Sco
 
 
 def rebuilt_images(model: Compressor, examples: Constellations, seed: int) -> NDArray[np.float32]:
-    """On the one grid of `SHOWN_BINS`, of which a coarser bin fills several."""
-    whole, bins = model.settings.halves == "none", model.settings.bins
+    whole = model.settings.halves == "none"
     codes = model.encode(examples) if whole else model.augment(examples, 1, seed)[0]
-    shares = model.decode(codes).images(bins if model.settings.on_images else SHOWN_BINS).shares
-    split = SHOWN_BINS // shares.shape[1]
-    return shares.repeat(split, axis=1).repeat(split, axis=2) / np.float32(split**2)
+    densities = model.decode(codes)
+    images = densities if isinstance(densities, Images) else densities.images(SHOWN_BINS)
+    return images.finer(SHOWN_BINS)
 
 
 def as_metrics(prefix: str, scores: Scores) -> Metrics:
