@@ -319,7 +319,8 @@ class _States:
             self._pass(bank, passes[0])  # reads the states now, while the bench is watched
 
         def block(index: int) -> Block:
-            return [Step({SAMPLES: Samples(self._pass(bank, passes[index]).samples)})]
+            # A copy, since the bank would keep all the states alive through a view.
+            return [Step({SAMPLES: Samples(self._pass(bank, passes[index]).samples.copy())})]
 
         def reduce(sums: NDArray[Any], blocks: NDArray[Any]) -> Floats:
             rows = passes[blocks[0]]
