@@ -8,7 +8,8 @@ from hil.bench import Bench, driver_class
 from hil.clock import VirtualClock
 from hil.roles import Instrument
 
-from .exposure import comb_exposure
+from .coherent_link import band_edge
+from .exposure import comb_exposure, link_exposure
 from .instruments import simulate
 from .light_path import LightPath
 
@@ -39,4 +40,8 @@ class SimulatedBackend(Twin):
         self.path.visited = set()
 
     def exposure(self) -> dict[str, Exposure]:
-        return comb_exposure(self.path.optics, self.path.visited or set())
+        visited, acting = self.path.visited or set(), self.path.acting
+        if not (self.bench.link and "generator" in self.bench.instruments):
+            return comb_exposure(self.path.optics, visited)
+        drive, rate = acting["generator", "waveform"].array[0], acting["generator", "sample_rate"]
+        return link_exposure(self.bench, visited, 2 * band_edge(drive, rate))

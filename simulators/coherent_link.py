@@ -114,6 +114,7 @@ class CoherentLink:
                 beta3=fiber.beta3,
                 gamma=fiber.gamma,
                 loss=fiber.alpha,
+                method="strang",
                 steps=passage.steps,
             )
             lines *= math.sqrt(gain * ratio(-passage.attenuation if span == 1 else 0.0))

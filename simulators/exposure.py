@@ -1,14 +1,17 @@
-"""The most and least light that reaches each part of a comb bench."""
+"""The most and least light that reaches each part of a bench."""
 
 from collections.abc import Collection
 
 import numpy as np
 
 from hil.backend import Exposure
+from hil.bench import Bench
 from hil.profile import PASS_ALL
 from hil.units import ratio
 
 from .comb_optics import CombOptics, Floats, Source, batches
+
+BRILLOUIN_WIDTH = 30e6  # Hz, of the gain in standard fibre
 
 
 def comb_exposure(optics: CombOptics, visited: Collection[Source]) -> dict[str, Exposure]:
@@ -34,3 +37,23 @@ def comb_exposure(optics: CombOptics, visited: Collection[Source]) -> dict[str, 
             power = power * ratio(-parts["selector"].loss)
         probe("detector", power)
     return exposure
+
+
+def link_exposure(
+    bench: Bench, visited: Collection[Source], bandwidth: float
+) -> dict[str, Exposure]:
+    """At the link's nominal drive. A line is what lies within the Brillouin gain's width."""
+    link, fiber = bench.link, bench.fiber
+    assert link
+    peaks = {"fiber": 0.0, "spool": 0.0, "attenuator": 0.0}
+    for source in visited:
+        launched, first_span = source.power * ratio(-link.modulator_loss), np.max(source.length)
+        amplified = link.levels(fiber, first_span, source.attenuation)[:-1]
+        for name, level in (
+            ("fiber", max([1.0, *amplified])),
+            ("spool", 1.0),
+            ("attenuator", ratio(-fiber.loss * first_span)),
+        ):
+            peaks[name] = max(peaks[name], launched * level)
+    share = BRILLOUIN_WIDTH / (BRILLOUIN_WIDTH + bandwidth)
+    return {name: Exposure(total, total * share, 0.0) for name, total in peaks.items()}

@@ -21,7 +21,7 @@ from .nls_errors import GridError, ToleranceError
 
 __all__ = ["GridError", "Method", "ToleranceError", "propagate", "propagate_lines"]
 
-Method: TypeAlias = Literal["splitting", "rk4ip"]
+Method: TypeAlias = Literal["splitting", "strang", "rk4ip"]
 Length: TypeAlias = float | Sequence[float] | NDArray[np.float64]
 
 _TIGHTEST_TOLERANCE = 1e-12  # below it, rounding decides
@@ -146,6 +146,7 @@ class _Run:
             return results
 
         from .nls_grid import solve  # Numba is slow to import
+        from .nls_methods import BY_NAME
         from .nls_pass import Problem
 
         problem = Problem(
@@ -156,7 +157,7 @@ class _Run:
             gamma=self.gamma,
             loss=self.loss,
             tolerance=self.tolerance,
-            rk4ip=bool(self.method == "rk4ip"),
+            method=BY_NAME[self.method],
             fixed_steps=int(self.steps or 0),
         )
         # One array type, so that the kernel is compiled once.

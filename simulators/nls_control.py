@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from .nls_methods import MOST_DISTINCT_DRIFTS, RK4IP
 from .nls_pass import (
     CHAOTIC,
     NEEDS_WIDER_GRID,
@@ -21,6 +22,7 @@ from .nls_pass import (
     Course,
     Problem,
     leap_beyond_grid,
+    plan_survey,
     run_pass,
     survey_pass,
 )
@@ -36,13 +38,13 @@ from .nls_simd import (
     set_number,
     zeros,
 )
-from .nls_steps import SCRATCH_SPECTRA, Stepper
+from .nls_steps import Stepper
 
-WORK_SPECTRA = 4 + SCRATCH_SPECTRA
+WORK_SPECTRA = 4 + MOST_DISTINCT_DRIFTS
 """Spectra of working memory that `solve_fields` needs, besides one for each tap."""
 
 # Shares of the tolerance.
-_AGREEMENT = 0.8  # two passes may differ by this much
+_AGREEMENT = np.array([0.8, 0.6, 0.6, 0.8])  # two passes of each method may differ by this much
 _SPARSE_AGREEMENT = 0.2  # with few lines to compare, they agree by chance more often
 _EDGE = 0.25  # a line at the grid's edge may reach this
 _NEGLIGIBLE = 0.01  # a launched line that lies beyond the grid may be this strong
@@ -51,7 +53,7 @@ _NEGLIGIBLE = 0.01  # a launched line that lies beyond the grid may be this stro
 # powers round up to different numbers of steps.
 _LEAST_REFINEMENT = 1.47
 _MOST_REFINEMENT = 3.0
-_ASSUMED_ORDER = 4.0  # what both methods show at the tolerances in use
+_ASSUMED_ORDER = np.array([4.0, 2.0, 2.0, 4.0])  # what each method shows at the tolerances in use
 _CHAOS_REFINEMENT = 8.0  # with fewer steps, chaos may be the method's and not the field's
 _ROUNDING = 1 + 2.0**-50
 
@@ -61,9 +63,13 @@ def _refine(course: Course, caution: float, sparse: bool) -> tuple[int, float]:
     """Repeat passes until two agree. Return the outcome and the multiple of steps it came to."""
     tolerance = course.problem.tolerance
     edge_limit = _EDGE * tolerance
-    agreed_change = tolerance * (_SPARSE_AGREEMENT if sparse else _AGREEMENT)
+    if leap_beyond_grid(course, course.launched) > edge_limit:
+        return NEEDS_WIDER_GRID, 1.0
+    course = plan_survey(course, caution)
+    method = course.stepper.method
+    agreed_change = tolerance * (_SPARSE_AGREEMENT if sparse else _AGREEMENT[method])
     outcome = survey_pass(course, caution, edge_limit)
-    if outcome == NEEDS_WIDER_GRID and course.problem.rk4ip:
+    if outcome == NEEDS_WIDER_GRID and method == RK4IP:
         return outcome, _LEAST_REFINEMENT  # steps that are too long fill any grid: RK4 is unstable
     shifts, refinement = 0.0, 1.0
     change, factor = math.inf, _LEAST_REFINEMENT
@@ -94,7 +100,7 @@ def _refine(course: Course, caution: float, sparse: bool) -> tuple[int, float]:
             if change / 4 < run_pass(course, 0.0, refinement, shifts, math.inf)[1] < math.inf:
                 return NEEDS_WIDER_GRID, refinement
         # The change is the error of the earlier pass, which is a refinement behind.
-        wanted = math.pow(change / agreed_change, 1 / _ASSUMED_ORDER) / factor
+        wanted = math.pow(change / agreed_change, 1 / _ASSUMED_ORDER[method]) / factor
         factor = min(max(wanted, _LEAST_REFINEMENT), _MOST_REFINEMENT)
     return outcome, refinement
 
@@ -185,7 +191,7 @@ def _entry_point(sources: int) -> Callable[..., None]:
             rates[j] = square * problem.quadratic + square * numbers[j] * problem.cubic
             delay[j] = phasor(numbers[j] * (math.pi / size))
         scratch, at_taps = free + 4 * count, free + WORK_SPECTRA * count
-        stepper = Stepper(count, free, rates, twiddles, scratch, problem.loss, problem.rk4ip)
+        stepper = Stepper(count, free, rates, twiddles, scratch, problem.loss, problem.method)
         spectra = launched, delay, watched, extents, at_taps
 
         for row in rows:
@@ -224,7 +230,7 @@ solve_fields = _entry_point(
     zlib.crc32(
         b"".join(
             Path(__file__).with_name(f"nls_{name}.py").read_bytes()
-            for name in ("simd", "fft", "steps", "pass")
+            for name in ("simd", "block", "fft", "methods", "steps", "pass")
         )
     )
 )

@@ -5,17 +5,14 @@ the kernel exp(-2πikn/N) and no scaling: `to_time` takes conjugated lines to th
 field. Long transforms go depth first, so that most passes find their data in the nearest cache.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
-from .nls_simd import LANES, Pack, Packs, compiled, conjugate, inlined, times_i, transpose
+from .nls_block import BLOCK, filter_block, transform_block
+from .nls_simd import LANES, Pack, Packs, compiled, inlined, times_i
 
-BLOCK = LANES * LANES
-Block = tuple[Pack, ...]
-
-_ODD_POWERS_OF_TWO = 0x2AAAAAAA  # with so many packs, passes of radix 4 alone lead to a block
+# With so many packs, passes of radix 4 alone lead to a block.
+_RADIX_4_COUNTS = sum(LANES * 4**n for n in range(14))
 
 
 def line_order(size: int) -> NDArray[np.int64]:
@@ -42,34 +39,6 @@ def _dft4(a: Pack, b: Pack, c: Pack, d: Pack) -> tuple[Pack, ...]:
 
 
 @inlined
-def _dft8(x: Block) -> Block:
-    e0, e1, e2, e3 = _dft4(x[0], x[2], x[4], x[6])
-    o0, o1, o2, o3 = _dft4(x[1], x[3], x[5], x[7])
-    o1 = (o1 - times_i(o1)) * math.sqrt(0.5)
-    o2 = times_i(o2)
-    o3 = (o3 + times_i(o3)) * math.sqrt(0.5)
-    return e0 + o0, e1 + o1, e2 - o2, e3 - o3, e0 - o0, e1 - o1, e2 + o2, e3 + o3
-
-
-@inlined
-def _load(x: Packs) -> Block:
-    return x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]
-
-
-@inlined
-def _store(x: Packs, block: Block) -> None:
-    x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7] = block
-
-
-@inlined
-def _dft64(block: Block, w: Packs) -> Block:
-    """Transform 64 points as an 8 x 8 matrix, without leaving the registers."""
-    a, b, c, d, e, f, g, h = _dft8(block)
-    turned = (a, b * w[1], c * w[2], d * w[3], e * w[4], f * w[5], g * w[6], h * w[7])
-    return _dft8(transpose(turned))
-
-
-@inlined
 def _split(x: Packs, count: int, twiddles: Packs, start: int) -> None:
     """Decimate in frequency every span that begins with the block at `start`."""
     span = count
@@ -92,7 +61,7 @@ def _split(x: Packs, count: int, twiddles: Packs, start: int) -> None:
 def _merge(x: Packs, count: int, twiddles: Packs, end: int) -> None:
     """Decimate in time every span that finishes with the block before `end`."""
     q = LANES
-    if count & _ODD_POWERS_OF_TWO == 0:
+    if count & _RADIX_4_COUNTS == 0:
         q = 2 * LANES
         if end & LANES == 0:
             y = x + (end - q)
@@ -113,14 +82,14 @@ def to_lines(x: Packs, count: int, twiddles: Packs) -> None:
     """Transform `count` packs from natural into scrambled order."""
     for start in range(0, count, LANES):
         _split(x, count, twiddles, start)
-        _store(x + start, _dft64(_load(x + start), twiddles))
+        transform_block(x + start, twiddles)
 
 
 @compiled
 def to_time(x: Packs, count: int, twiddles: Packs) -> None:
     """Transform `count` packs from scrambled into natural order."""
     for start in range(0, count, LANES):
-        _store(x + start, _dft64(_load(x + start), twiddles))
+        transform_block(x + start, twiddles)
         _merge(x, count, twiddles, start + LANES)
 
 
@@ -129,9 +98,5 @@ def filter_field(x: Packs, count: int, twiddles: Packs, factors: Packs) -> None:
     """`to_lines`, times the factors, conjugate and `to_time`, in one sweep through memory."""
     for start in range(0, count, LANES):
         _split(x, count, twiddles, start)
-        a, b, c, d, e, f, g, h = _dft64(_load(x + start), twiddles)
-        w = factors + start
-        low = conjugate(a * w[0]), conjugate(b * w[1]), conjugate(c * w[2]), conjugate(d * w[3])
-        high = conjugate(e * w[4]), conjugate(f * w[5]), conjugate(g * w[6]), conjugate(h * w[7])
-        _store(x + start, _dft64(low + high, twiddles))
+        filter_block(x + start, twiddles, factors + start)
         _merge(x, count, twiddles, start + LANES)

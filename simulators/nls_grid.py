@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from .nls_control import WORK_SPECTRA, solve_fields
 from .nls_errors import GridError, ToleranceError
-from .nls_fft import BLOCK, line_order, twiddle_factors
+from .nls_fft import line_order, twiddle_factors
 from .nls_pass import CHAOTIC, MOST_NOTES, NEEDS_WIDER_GRID, SOLVED, SPILLS, Problem
 from .nls_simd import LANES
 
+_SMALLEST_GRID = 64
 _LARGEST_GRID = 2**22
 _EDGE_FROM = 7 / 16  # of the grid's size, from its centre
 _POINTS_PER_TASK = 2**12  # a millisecond or more: worth a thread, and short enough to share evenly
@@ -35,7 +36,11 @@ def solve(
     allowed = (problem.first_kept, kept) if forbid_spill else None
 
     def solve_rows(rows: NDArray[np.int64]) -> None:
-        size = max(BLOCK, 1 << (kept - 1).bit_length()) if problem.fixed_steps else BLOCK
+        size = (
+            max(_SMALLEST_GRID, 1 << (kept - 1).bit_length())
+            if problem.fixed_steps
+            else _SMALLEST_GRID
+        )
         while rows.size:
             if size > _LARGEST_GRID:
                 raise GridError(f"The spectrum needs more than {_LARGEST_GRID} lines.")
@@ -50,7 +55,9 @@ def solve(
 
     rows = np.arange(len(lines), dtype=np.int64)
     workers = workers or _cores()
-    points = len(lines) * max(lines.shape[1], BLOCK) * max(taps.size, problem.fixed_steps // 16)
+    points = (
+        len(lines) * max(lines.shape[1], _SMALLEST_GRID) * max(taps.size, problem.fixed_steps // 16)
+    )
     tasks = min(len(lines), points // _POINTS_PER_TASK, workers * _TASKS_PER_WORKER)
     if tasks < 2 or workers == 1:
         solve_rows(rows)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .nls_methods import KICKS_A_STEP, LOBATTO, RK4IP, SIXTH_ORDER
 from .nls_simd import (
     LANES,
     Packs,
@@ -18,6 +19,7 @@ from .nls_simd import (
     get_number,
     largest,
     maximum,
+    phasor,
     power,
     times_real,
     where_above,
@@ -31,12 +33,14 @@ MOST_NOTES = 128
 _MOST_POINT_STEPS = 2.0**28  # in one pass: some seconds
 _MOST_GROWTH = 100.0  # rad; more would mistake rounding errors for mixing products
 
-# Fitted for speed on combs and data signals.
-_BEAT_PER_STEP = 10.0  # rad, of the outermost line whose mixing could exceed the tolerance
-_STEPS_PER_KERR_RADIAN = 0.14  # times tolerance^(-1/6)
+# Fitted for speed on combs and data signals. Arrays have a value for each method.
+_BEAT_PER_STEP = np.array(
+    [11.0, 31.0, 4.0, 1.25]
+)  # rad, of the outermost line whose mixing matters
+_STEPS_PER_KERR_RADIAN = np.array([0.13, 0.13, 2.0, 1.12])  # times tolerance^(-1/6)
+_WEAK_KERR_PHASE = 0.1  # rad
 _CREATED_SHARE = 0.8  # of the steps that lines yet to be created ask for
 _OVERSTEP = 2.0  # a step that proves this much too long has spoilt the survey
-_RK4IP_STEPS = 8  # for each step of the splitting
 _NOTEWORTHY = 1.3  # a rise in steps per metre that is worth new dispersion tables
 
 
@@ -50,7 +54,7 @@ class Problem(NamedTuple):
     gamma: float
     loss: float
     tolerance: float
-    rk4ip: bool
+    method: int
     fixed_steps: int  # 0 for error control
 
 
@@ -77,28 +81,37 @@ def _kerr_phase(course: Course) -> float:
 
 
 @compiled
+def _commutator(stepper: Stepper, lines: Packs, factors: Packs) -> float:
+    """The most that a line of the Kerr term depends on whether the factors come before or after.
+
+    Leaves the Kerr term in the stepper's lines.
+    """
+    plain, turned = stepper.lines, stepper.scratch
+    for j in range(stepper.packs):
+        plain[j], turned[j] = lines[j], lines[j] * factors[j]
+    kerr_term(stepper, plain, 1.0)
+    kerr_term(stepper, turned, 1.0)
+    differences = zeros()
+    for j in range(stepper.packs):
+        differences = maximum(differences, power(plain[j] * factors[j] - turned[j]))
+    return math.sqrt(largest(differences)[0])
+
+
+@compiled
 def leap_beyond_grid(course: Course, lines: Packs) -> float:
     """How strong a mixing product of these lines could grow beyond the grid, if phase-matched.
 
     Its alias may stay faint, because dispersion treats that as another line. Leaves the Kerr term
     in the stepper's lines.
     """
-    stepper, delay = course.stepper, course.half_point_delay
-    plain, delayed = stepper.lines, stepper.scratch
-    for j in range(stepper.packs):
-        plain[j], delayed[j] = lines[j], lines[j] * delay[j]
-    kerr_term(stepper, plain, 1.0)
-    kerr_term(stepper, delayed, 1.0)
-    aliased = zeros()
-    for j in range(stepper.packs):
-        aliased = maximum(aliased, power(plain[j] * delay[j] - delayed[j]))
-    return math.sqrt(largest(aliased)[0]) / 2 * min(_kerr_phase(course), _MOST_GROWTH)
+    aliased = _commutator(course.stepper, lines, course.half_point_delay) / 2
+    return aliased * min(_kerr_phase(course), _MOST_GROWTH)
 
 
 @compiled
 def _steps_per_metre(course: Course, lines: Packs) -> float:
     """Enough to follow the Kerr phase, and the beats between the lines that matter."""
-    problem, count = course.problem, course.stepper.packs
+    problem, count, method = course.problem, course.stepper.packs, course.stepper.method
     end, kerr_phase = course.taps[course.taps.size - 1], _kerr_phase(course)
     faint = (problem.tolerance / min(kerr_phase, 1.0)) ** 2
     outermost = zeros()
@@ -108,19 +121,51 @@ def _steps_per_metre(course: Course, lines: Packs) -> float:
     half_width, centre = max((up + down) / 2 - count * LANES, 0.0), (up - down) / 2
     curvature = abs(problem.quadratic + 3 * problem.cubic * centre)
     beat = (curvature + abs(problem.cubic) * half_width) * half_width**2
-    kerr_steps = _STEPS_PER_KERR_RADIAN * kerr_phase * math.pow(problem.tolerance, -1 / 6)
-    density: float = beat / _BEAT_PER_STEP + kerr_steps / end
-    return density * (_RK4IP_STEPS if problem.rk4ip else 1)
+    kerr_steps = _STEPS_PER_KERR_RADIAN[method] * kerr_phase * math.pow(problem.tolerance, -1 / 6)
+    density: float = beat / _BEAT_PER_STEP[method] + kerr_steps / end
+    return density
+
+
+@compiled
+def _first_steps_per_metre(course: Course) -> float:
+    """The lines that the Kerr term, in the stepper's lines, is about to create matter at once."""
+    coming = _CREATED_SHARE * _steps_per_metre(course, course.stepper.lines)
+    return max(coming, _steps_per_metre(course, course.launched))
+
+
+@compiled
+def _second_order_steps_per_metre(course: Course, nudge: float) -> float:
+    """Kicks h apart err by less than h² times the Kerr term's slope times the Kerr phase."""
+    stepper = course.stepper
+    factors = stepper.scratch + stepper.packs
+    for j in range(stepper.packs):
+        factors[j] = phasor(stepper.rates[j] * nudge)
+    slope = abs(course.gamma) * _commutator(stepper, course.launched, factors) / nudge
+    return math.sqrt(slope * _kerr_phase(course) / course.problem.tolerance) / KICKS_A_STEP
+
+
+@compiled
+def plan_survey(course: Course, caution: float) -> Course:
+    """Note the first steps per metre, for the splitting that needs the fewest.
+
+    A weak Kerr effect on a wide spectrum asks for a good quadrature of the beats, and for no high
+    order. The stepper's lines must hold the Kerr term of the launched field.
+    """
+    density = _first_steps_per_metre(course)
+    if course.stepper.method == SIXTH_ORDER and _kerr_phase(course) < _WEAK_KERR_PHASE:
+        stepper = Stepper(*course.stepper[:-1], np.int64(LOBATTO))
+        weak = Course(course.problem, stepper, *course[2:])
+        for_beats = _first_steps_per_metre(weak)
+        needed = max(for_beats, _second_order_steps_per_metre(weak, 1e-3 / density))
+        if needed < density:
+            course, density = weak, needed
+    course.notes[0, 1] = caution * density
+    return course
 
 
 @compiled
 def survey_pass(course: Course, caution: float, edge_limit: float) -> int:
     """Make the first pass and its notes, with `caution` times the steps that the spectrum asks."""
-    if leap_beyond_grid(course, course.launched) > edge_limit:
-        return NEEDS_WIDER_GRID
-    # The lines that the Kerr term is about to create matter from the first step on.
-    coming = _CREATED_SHARE * _steps_per_metre(course, course.stepper.lines)
-    course.notes[0, 1] = caution * max(coming, _steps_per_metre(course, course.launched))
     outcome = _FALSE_START
     while outcome == _FALSE_START:
         course.notes[1, 0] = math.inf
@@ -166,7 +211,7 @@ def run_pass(
                     start, note = z, note + 1
                     break
                 gamma = course.gamma * math.exp(-stepper.loss * z)
-                if stepper.rk4ip:
+                if stepper.method == RK4IP:
                     rk4ip_step(stepper, gamma, step)
                 else:
                     split_step(stepper, gamma, step, open_step)
@@ -174,6 +219,8 @@ def run_pass(
                     if edge_limit == math.inf and not course.problem.fixed_steps:
                         close_step(stepper, gamma * math.exp(-stepper.loss * step), step)
                         open_step = 0.0
+                if course.problem.fixed_steps:
+                    continue
                 work += 1
                 for j in range(count):
                     peaks = maximum(peaks, times_real(course.watched[j], power(lines[j])))

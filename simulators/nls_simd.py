@@ -1,7 +1,7 @@
-"""A Numba type for eight complex numbers that are computed on at once.
+"""A Numba type for several complex numbers that are computed on at once.
 
-A *pack* is a vector of eight real parts and a vector of eight imaginary parts. LLVM maps these to
-whatever SIMD registers the processor has. No operation may be reordered, so results repeat.
+A *pack* is a vector of real parts and a vector of imaginary parts. LLVM maps these to whatever SIMD
+registers the processor has. No operation may be reordered, so results repeat.
 """
 
 import math
@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
 
-LANES = 8
+# LANES packs must fit in the registers: with eight on AVX2, half the time goes on spilling them.
+LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
 Pack: TypeAlias = Any
 Packs: TypeAlias = Any
@@ -65,12 +66,11 @@ def _register(kind: Any, layout: Any) -> Any:
     return kind(kind.__name__)
 
 
-_pack = _register(_PackType, _PAIR)
-_packs = _register(_PacksType, _PAIR.as_pointer())
-_block = _types.UniTuple(_pack, LANES)
+PACK = _register(_PackType, _PAIR)
+PACKS = _register(_PacksType, _PAIR.as_pointer())
 
 
-class _Emitter:
+class Emitter:
     """Writes vector instructions through an LLVM builder."""
 
     def __init__(self, builder: Any) -> None:
@@ -96,14 +96,19 @@ class _Emitter:
         mask = ir.Constant(ir.VectorType(_INDEX, LANES), picks)
         return self.builder.shuffle_vector(left, right, mask)
 
+    def constant(self, number: float) -> Any:
+        return ir.Constant(_VECTOR, [float(number)] * LANES)
+
     def spread(self, number: Any) -> Any:
-        first = self.builder.insert_element(_constant(0), number, _INDEX(0))
+        first = self.builder.insert_element(self.constant(0), number, _INDEX(0))
         return self.shuffle(first, first, [0] * LANES)
 
     def call(self, name: str, *vectors: Any, result: Any = _VECTOR) -> Any:
         kind = ir.FunctionType(result, [_VECTOR] * len(vectors))
-        function = _cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v8f64")
-        return self.builder.call(function, vectors)
+        name = f"llvm.{name}.v{LANES}f64"
+        return self.builder.call(
+            _cgutils.get_or_insert_function(self.builder.module, kind, name), vectors
+        )
 
     def larger(self, left: Any, right: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", left, right), left, right)
@@ -124,9 +129,9 @@ class _Emitter:
         return self.call("fmuladd", real, real, self.builder.fmul(imag, imag))
 
     def polynomial(self, x: Any, coefficients: list[float]) -> Any:
-        total = _constant(coefficients[-1])
+        total = self.constant(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
-            total = self.call("fmuladd", total, x, _constant(coefficient))
+            total = self.call("fmuladd", total, x, self.constant(coefficient))
         return total
 
     def small_phasor(self, angle: Any) -> Any:
@@ -135,20 +140,18 @@ class _Emitter:
         return self.join(self.polynomial(square, _COSINE_SERIES), sine)
 
     def any_phasor(self, angle: Any) -> Any:
-        turns = self.builder.fmul(angle, _constant(1 / math.tau))
+        turns = self.builder.fmul(angle, self.constant(1 / math.tau))
         fraction = self.builder.fsub(turns, self.call("rint", turns))
-        pack = self.small_phasor(self.builder.fmul(fraction, _constant(math.tau / 2**_HALVINGS)))
+        pack = self.small_phasor(
+            self.builder.fmul(fraction, self.constant(math.tau / 2**_HALVINGS))
+        )
         for _ in range(_HALVINGS):
             pack = self.product(pack, pack)
         # One Newton step back to modulus 1, or energy would drift over millions of steps.
         return self.scale(pack, self.polynomial(self.power(pack), [1.5, -0.5]))
 
 
-def _constant(number: float) -> Any:
-    return ir.Constant(_VECTOR, [float(number)] * LANES)
-
-
-def _operation(signature: Any, python_operator: Any = None) -> Callable[[Any], Any]:
+def operation(signature: Any, python_operator: Any = None) -> Callable[[Any], Any]:
     """Make a code generator callable in compiled code, by its own name or as an operator."""
 
     def register(generate: Any) -> Any:
@@ -158,112 +161,112 @@ def _operation(signature: Any, python_operator: Any = None) -> Callable[[Any], A
         )
         _templates.infer_global(key, _types.Function(template))
         _numba.lower_builtin(key, *signature.args)(
-            lambda context, builder, _, values: generate(_Emitter(builder), *values)
+            lambda context, builder, _, values: generate(Emitter(builder), *values)
         )
         return generate
 
     return register
 
 
-@_operation(_packs(_types.uintp))
-def packs_at(emit: _Emitter, address: Any) -> Any:
+@operation(PACKS(_types.uintp))
+def packs_at(emit: Emitter, address: Any) -> Any:
     """The packs at a memory address, which the caller keeps alive."""
     return emit.builder.inttoptr(address, _PAIR.as_pointer())
 
 
-@_operation(_packs(_packs, _types.intp), operator.add)
-def _skip(emit: _Emitter, packs: Any, count: Any) -> Any:
+@operation(PACKS(PACKS, _types.intp), operator.add)
+def _skip(emit: Emitter, packs: Any, count: Any) -> Any:
     return emit.builder.gep(packs, [count])
 
 
-@_operation(_pack(_packs, _types.intp), operator.getitem)
-def _load(emit: _Emitter, packs: Any, index: Any) -> Any:
+@operation(PACK(PACKS, _types.intp), operator.getitem)
+def load(emit: Emitter, packs: Any, index: Any) -> Any:
     places = (emit.builder.gep(packs, [index, _INDEX(part)]) for part in range(2))
     return emit.join(*(emit.builder.load(place, align=8) for place in places))
 
 
-@_operation(_types.none(_packs, _types.intp, _pack), operator.setitem)
-def _store(emit: _Emitter, packs: Any, index: Any, pack: Any) -> None:
+@operation(_types.none(PACKS, _types.intp, PACK), operator.setitem)
+def store(emit: Emitter, packs: Any, index: Any, pack: Any) -> None:
     for part, vector in enumerate(emit.parts(pack)):
         emit.builder.store(vector, emit.builder.gep(packs, [index, _INDEX(part)]), align=8)
 
 
-@_operation(_pack(_pack, _pack), operator.add)
-def _add(emit: _Emitter, left: Any, right: Any) -> Any:
+@operation(PACK(PACK, PACK), operator.add)
+def add(emit: Emitter, left: Any, right: Any) -> Any:
     return emit.partwise(emit.builder.fadd, left, right)
 
 
-@_operation(_pack(_pack, _pack), operator.sub)
-def _subtract(emit: _Emitter, left: Any, right: Any) -> Any:
+@operation(PACK(PACK, PACK), operator.sub)
+def subtract(emit: Emitter, left: Any, right: Any) -> Any:
     return emit.partwise(emit.builder.fsub, left, right)
 
 
-@_operation(_pack(_pack, _pack), operator.mul)
-def _multiply(emit: _Emitter, left: Any, right: Any) -> Any:
+@operation(PACK(PACK, PACK), operator.mul)
+def _multiply(emit: Emitter, left: Any, right: Any) -> Any:
     return emit.product(left, right)
 
 
-@_operation(_pack(_pack, _types.float64), operator.mul)
-def _scale(emit: _Emitter, pack: Any, factor: Any) -> Any:
+@operation(PACK(PACK, _types.float64), operator.mul)
+def _scale(emit: Emitter, pack: Any, factor: Any) -> Any:
     return emit.scale(pack, emit.spread(factor))
 
 
-@_operation(_pack())
-def zeros(emit: _Emitter) -> Any:
-    return emit.join(_constant(0), _constant(0))
+@operation(PACK())
+def zeros(emit: Emitter) -> Any:
+    return emit.join(emit.constant(0), emit.constant(0))
 
 
-@_operation(_pack(_pack))
-def conjugate(emit: _Emitter, pack: Any) -> Any:
+@operation(PACK(PACK))
+def conjugate(emit: Emitter, pack: Any) -> Any:
     real, imag = emit.parts(pack)
     return emit.join(real, emit.builder.fneg(imag))
 
 
-@_operation(_pack(_pack))
-def times_i(emit: _Emitter, pack: Any) -> Any:
+@operation(PACK(PACK))
+def times_i(emit: Emitter, pack: Any) -> Any:
     real, imag = emit.parts(pack)
     return emit.join(emit.builder.fneg(imag), real)
 
 
-@_operation(_pack(_pack))
-def power(emit: _Emitter, pack: Any) -> Any:
+@operation(PACK(PACK))
+def power(emit: Emitter, pack: Any) -> Any:
     """|z|², in the real parts."""
-    return emit.join(emit.power(pack), _constant(0))
+    return emit.join(emit.power(pack), emit.constant(0))
 
 
-@_operation(_pack(_pack, _pack))
-def times_real(emit: _Emitter, pack: Any, factors: Any) -> Any:
+@operation(PACK(PACK, PACK))
+def times_real(emit: Emitter, pack: Any, factors: Any) -> Any:
     """z Re(w)."""
     return emit.scale(pack, emit.parts(factors)[0])
 
 
-@_operation(_pack(_pack, _pack))
-def maximum(emit: _Emitter, left: Any, right: Any) -> Any:
+@operation(PACK(PACK, PACK))
+def maximum(emit: Emitter, left: Any, right: Any) -> Any:
     """The larger real part and the larger imaginary part, lane by lane."""
     return emit.partwise(emit.larger, left, right)
 
 
-@_operation(_pack(_pack, _pack, _types.float64))
-def where_above(emit: _Emitter, pack: Any, levels: Any, threshold: Any) -> Any:
+@operation(PACK(PACK, PACK, _types.float64))
+def where_above(emit: Emitter, pack: Any, levels: Any, threshold: Any) -> Any:
     """z where Re(level) exceeds the threshold, and zero elsewhere."""
     above = emit.builder.fcmp_ordered(">", emit.parts(levels)[0], emit.spread(threshold))
-    return emit.join(*(emit.builder.select(above, v, _constant(0)) for v in emit.parts(pack)))
+    return emit.join(*(emit.builder.select(above, v, emit.constant(0)) for v in emit.parts(pack)))
 
 
-@_operation(_types.UniTuple(_types.float64, 2)(_pack))
-def largest(emit: _Emitter, pack: Any) -> Any:
+@operation(_types.UniTuple(_types.float64, 2)(PACK))
+def largest(emit: Emitter, pack: Any) -> Any:
     """The largest of the real parts and the largest of the imaginary parts."""
     return emit.join(
         *(emit.call("vector.reduce.fmax", v, result=_DOUBLE) for v in emit.parts(pack))
     )
 
 
-@_operation(_pack(_pack))
-def phasor(emit: _Emitter, angles: Any) -> Any:
+@operation(PACK(PACK))
+def phasor(emit: Emitter, angles: Any) -> Any:
     """exp(i Re(z))."""
     builder = emit.builder
     angle = emit.parts(angles)[0]
-    is_large = builder.fcmp_ordered(">", builder.fmul(angle, angle), _constant(_SMALL_ANGLE**2))
+    is_large = builder.fcmp_ordered(">", builder.fmul(angle, angle), emit.constant(_SMALL_ANGLE**2))
     flags = builder.bitcast(is_large, ir.IntType(LANES))
     result = _cgutils.alloca_once(builder, _PAIR)
     with builder.if_else(_cgutils.is_not_null(builder, flags), likely=False) as (large, small):
@@ -274,29 +277,14 @@ def phasor(emit: _Emitter, angles: Any) -> Any:
     return builder.load(result)
 
 
-@_operation(_block(_block))
-def transpose(emit: _Emitter, block: Any) -> Any:
-    """Eight packs, with lane j of pack i moved to lane i of pack j."""
-    packs = [emit.parts(emit.builder.extract_value(block, row)) for row in range(LANES)]
-    matrices = [list(vectors) for vectors in zip(*packs, strict=True)]
-    for rows in matrices:
-        for bit in (1, 2, 4):
-            low = [lane - bit + LANES if lane & bit else lane for lane in range(LANES)]
-            high = [lane + bit for lane in low]
-            for row in (row for row in range(LANES) if not row & bit):
-                pair = rows[row], rows[row + bit]
-                rows[row], rows[row + bit] = emit.shuffle(*pair, low), emit.shuffle(*pair, high)
-    return emit.join(*map(emit.join, *matrices))
-
-
-@_operation(_types.complex128(_packs, _types.intp))
-def get_number(emit: _Emitter, packs: Any, place: Any) -> Any:
+@operation(_types.complex128(PACKS, _types.intp))
+def get_number(emit: Emitter, packs: Any, place: Any) -> Any:
     """One complex number, counting places through the lanes of each pack in turn."""
     parts = [emit.builder.load(pointer) for pointer in emit.pointers(packs, place)]
     return _cgutils.make_anonymous_struct(emit.builder, parts)
 
 
-@_operation(_types.none(_packs, _types.intp, _types.complex128))
-def set_number(emit: _Emitter, packs: Any, place: Any, number: Any) -> None:
+@operation(_types.none(PACKS, _types.intp, _types.complex128))
+def set_number(emit: Emitter, packs: Any, place: Any, number: Any) -> None:
     for part, pointer in zip(emit.parts(number), emit.pointers(packs, place), strict=True):
         emit.builder.store(part, pointer)

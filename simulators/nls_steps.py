@@ -1,4 +1,4 @@
-"""Compiled steps along the fibre: the splitting method and RK4IP, on one field's packed spectrum.
+"""Compiled steps along the fibre: splitting methods and RK4IP, on one field's packed spectrum.
 
 Loss is taken out by A = B exp(-αz/2), so the lines b of the field B obey
 
@@ -11,27 +11,8 @@ import math
 from typing import NamedTuple
 
 from .nls_fft import filter_field, to_lines, to_time
+from .nls_methods import DISTINCT_DRIFTS, DRIFTS, KICKS, RK4IP
 from .nls_simd import LANES, Packs, compiled, conjugate, inlined, phasor, power, times_i, times_real
-
-# Blanes and Moan, J. Comput. Appl. Math. 142 (2002) 313: the sixth-order splitting SRKN11b.
-# A step alternates twelve Kerr kicks with eleven dispersive drifts, symmetric about its middle.
-_KICKS = (
-    0.0414649985182624,
-    0.198128671918067,
-    -0.0400061921041533,
-    0.0752539843015807,
-    -0.0115113874206879,
-)
-_DRIFTS = (
-    0.123229775946271,
-    0.290553797799558,
-    -0.127049212625417,
-    -0.246331761062075,
-    0.357208872795928,
-)
-_KICKS_TO_MIDDLE = (*_KICKS, 0.5 - sum(_KICKS))
-_DRIFTS_TO_MIDDLE = (*_DRIFTS, 1 - 2 * sum(_DRIFTS))
-SCRATCH_SPECTRA = len(_DRIFTS_TO_MIDDLE)
 
 
 class Stepper(NamedTuple):
@@ -43,16 +24,16 @@ class Stepper(NamedTuple):
     twiddles: Packs
     scratch: Packs
     loss: float
-    rk4ip: bool
+    method: int
 
 
 @compiled
 def prepare_steps(stepper: Stepper, step: float) -> None:
     """Tabulate the dispersion factors for this step. A drift's also undo the transform's gain."""
-    count = stepper.packs
-    scale = 1.0 if stepper.rk4ip else 1 / (count * LANES)
-    for stage in range(1 if stepper.rk4ip else len(_DRIFTS_TO_MIDDLE)):
-        distance = step * (0.5 if stepper.rk4ip else _DRIFTS_TO_MIDDLE[stage])
+    count, rk4ip = stepper.packs, stepper.method == RK4IP
+    scale = 1.0 if rk4ip else 1 / (count * LANES)
+    for stage in range(1 if rk4ip else DISTINCT_DRIFTS[stepper.method]):
+        distance = step * (0.5 if rk4ip else DRIFTS[stepper.method, stage])
         for j in range(count):
             stepper.scratch[stage * count + j] = phasor(stepper.rates[j] * distance) * scale
 
@@ -78,18 +59,18 @@ def split_step(stepper: Stepper, gamma: float, step: float, open_step: float) ->
     The last kick is left open, to be given with the next step's first or by `close_step`.
     `open_step` is the length of the step before, if that is still open, and otherwise zero.
     """
-    count, lines = stepper.packs, stepper.lines
-    last = 2 * len(_DRIFTS_TO_MIDDLE) - 2
+    count, lines, method = stepper.packs, stepper.lines, stepper.method
+    last = 2 * DISTINCT_DRIFTS[method] - 2
     _to_conjugated_field(stepper, lines)
-    distance = (step + open_step) * _KICKS_TO_MIDDLE[0]
+    distance = (step + open_step) * KICKS[method, 0]
     for stage in range(last + 1):
         _kick(lines, count, gamma * distance)
         if stage < last:
             drift = min(stage, last - stage)
             filter_field(lines, count, stepper.twiddles, stepper.scratch + drift * count)
-            distance = step * _KICKS_TO_MIDDLE[min(stage + 1, last - stage)]
+            distance = step * KICKS[method, min(stage + 1, last - stage)]
             if stepper.loss:
-                gamma *= math.exp(-stepper.loss * step * _DRIFTS_TO_MIDDLE[drift])
+                gamma *= math.exp(-stepper.loss * step * DRIFTS[method, drift])
     to_lines(lines, count, stepper.twiddles)
     for j in range(count):
         lines[j] = lines[j] * stepper.scratch[j]
@@ -100,7 +81,7 @@ def close_step(stepper: Stepper, gamma: float, open_step: float) -> None:
     """Give the kick that `split_step` left open."""
     count, lines = stepper.packs, stepper.lines
     _to_conjugated_field(stepper, lines)
-    _kick(lines, count, gamma * open_step * _KICKS_TO_MIDDLE[0])
+    _kick(lines, count, gamma * open_step * KICKS[stepper.method, 0])
     to_lines(lines, count, stepper.twiddles)
     for j in range(count):
         lines[j] = lines[j] * (1 / (count * LANES))

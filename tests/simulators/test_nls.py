@@ -5,12 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.special import jv
 
 from hil.errors import InputError
+from hil.simulators import nls_methods
 from hil.simulators.nls import GridError, ToleranceError, propagate, propagate_lines
 
 SPACING = 15.625e9
@@ -174,6 +175,48 @@ def test_true_error_is_within_tolerance(power, depth, mask, length, beta2, loss,
     assert abs(result - coupled_lines(lines, **fibre)).max() <= tolerance * np.linalg.norm(result)
 
 
+@given(
+    seed=st.integers(0, 1000),
+    power=st.floats(1e-4, 3e-3),
+    length=st.floats(5e3, 30e3),
+    digits=st.floats(3, 8),
+)
+@settings(max_examples=15)
+def test_a_weak_kerr_effect_on_a_flat_spectrum_is_within_tolerance(seed, power, length, digits):
+    lines = np.exp(2j * np.pi * np.random.default_rng(seed).random(17)) * np.sqrt(power / 17)
+    fibre = {"spacing": 4e9, "keep": 56, "length": length, "loss": 4.6e-5, **FIBRE}
+    result = propagate_lines(lines, tolerance=10**-digits, **fibre)
+    error = abs(result - coupled_lines(lines, **fibre)).max()
+    assert error <= 10**-digits * np.linalg.norm(result)
+
+
+def kicks_and_nodes(method):
+    count = nls_methods.DISTINCT_DRIFTS[method]
+    kicks, drifts = nls_methods.KICKS[method, :count], nls_methods.DRIFTS[method, :count]
+    return np.r_[kicks, kicks[::-1]], np.cumsum(np.r_[0, drifts, drifts[-2::-1]])
+
+
+def test_the_sixth_order_splitting_meets_its_order_conditions():
+    b, c = kicks_and_nodes(nls_methods.SIXTH_ORDER)
+    gaps = np.tril(c[:, None] - c)
+    sums = [c[-1], b.sum(), b @ c**2, b @ c**4]
+    sums += [b @ gaps @ b, b @ gaps**3 @ b, (b * c) @ gaps @ (b * c), b @ (gaps @ b) ** 2]
+    assert sums == pytest.approx([1, 1, 1 / 3, 1 / 5, 1 / 6, 1 / 20, 1 / 30, 1 / 20], abs=2e-15)
+
+
+def test_lobatto_kicks_integrate_polynomials_exactly():
+    b, c = kicks_and_nodes(nls_methods.LOBATTO)
+    degrees = np.arange(2 * len(b) - 2)
+    assert c ** degrees[:, None] @ b == pytest.approx(1 / (degrees + 1), abs=1e-14)
+
+
+def test_fixed_steps_give_lines_and_samples_the_same_result():
+    lines, options = comb(0.3, half_width=31), {"steps": 5, "method": "strang"}
+    direct = propagate_lines(lines, spacing=SPACING, keep=31, length=2e3, **FIBRE, **options)
+    sampled = np.fft.fftshift(spectrum(through_fibre(sample(lines, 64), 2e3, **options)))
+    assert direct == pytest.approx(sampled[1:], abs=1e-14)
+
+
 def test_mixing_products_that_alias_onto_their_own_tones_are_found():
     # On 64 points, line 48 of tones at ±16 lands on line -16, and the grid's edge stays dark.
     lines = np.zeros(33, complex)
@@ -202,7 +245,9 @@ def test_taps_match_separate_runs(taps):
         assert_within(tapped[:, :, tap], through_fibre(fields, taps[tap], tolerance=1e-9), 1e-6)
 
 
-@pytest.mark.parametrize(("method", "order", "steps"), [("splitting", 6, 8), ("rk4ip", 4, 40)])
+@pytest.mark.parametrize(
+    ("method", "order", "steps"), [("splitting", 6, 8), ("strang", 2, 80), ("rk4ip", 4, 40)]
+)
 def test_fixed_steps_converge_at_the_order_of_the_method(method, order, steps):
     field = sample(comb(0.6), 256)
     exact = through_fibre(field, 3e3, beta2=-4e-27, tolerance=1e-12)

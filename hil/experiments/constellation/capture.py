@@ -37,7 +37,7 @@ from hil.roles import NOW
 from hil.samples import Samples
 from hil.schema import Duration, Length, Loss, Section, Wavelength, quantity
 from hil.steps import Block, Changes, Key, Stage, Step
-from hil.units import LIGHT_SPEED, format_quantity, ratio
+from hil.units import LIGHT_SPEED, format_quantity, parse_quantity, ratio
 
 ORIGINS: Mapping[Key, str] = {
     ("generator", "sample_rate"): "link.baud_rate",
@@ -53,7 +53,7 @@ ORIGINS: Mapping[Key, str] = {
 _GRID = np.add.outer([-3, -1, 1, 3], [-3j, -1j, 1j, 3j]).ravel()
 _TAILS = 24  # symbols of guard besides those for dispersion
 _SLACK = 64  # symbols, unless `max_delay` says otherwise
-_RANGE = 16  # the digitizer's span, in rms values of the signal on one channel
+_RANGE = 14  # the digitizer's span, in rms values of one channel
 _LEAST_MATCH = 0.25  # an SNR of -5 dB
 _MOST_POINTS = 2**21  # in one burst
 _VALUES_A_FETCH = 2**22
@@ -63,9 +63,12 @@ _JITTER, _ROTATION, _IMBALANCE = 0.06, 0.05, 0.05
 
 def _baud_rate(text: object) -> float:
     try:
-        return float(quantity("64 GHz", "1 kHz", "1 THz").func(str(text).replace("Bd", "Hz")))  # type: ignore[call-arg]
+        rate = parse_quantity(str(text).replace("Bd", "Hz"), "64 GHz")
     except ValueError as error:
         raise ValueError(str(error).replace("Hz", "Bd")) from None
+    if not 1e3 <= rate <= 1e12:
+        raise ValueError(f"'{text}' is impossible; use from 1 kBd to 1 TBd")
+    return rate
 
 
 class Scenario(Section):
@@ -174,6 +177,14 @@ class Capture:
                 raise error("instruments", f"a link needs a {name}; add one")
         if "fiber" not in self.bench.model_fields_set:
             raise error("fiber", "a link needs this key, which describes one span; add it")
+        for key, present in (
+            ("instruments.amplifier", "amplifier" in parts),
+            ("attenuator", self.bench.attenuator.loss),
+            ("fiber.coupling_loss", self.fiber.coupling_loss),
+        ):
+            if present:
+                fix = "remove it, and use link.gain or link.modulator_loss"
+                raise error(key, f"a link has no place for this; {fix}")
         if not self.spans.size:
             message = f"the bench's only monitor is after span {self.link.spans}; remove this key"
             raise self.job.protocol_file.error("link.spans", message)
@@ -201,11 +212,12 @@ class Capture:
         length, attenuation = self._first_span(scenario)
         levels = link.levels(self.fiber, length, attenuation)
         brightest = keys.power * max(levels[span - 1] for span in link.monitored)
+        rms = math.hypot(link.volts(brightest / 2), self.bench.instruments["digitizer"].noise)
         setup = {
             ("generator", "sample_rate"): self.frame.sample_rate,
             ("digitizer", "sample_rate"): self.frame.sample_rate,
             ("digitizer", "points"): self.frame.points,
-            ("digitizer", "span"): keys.input_range or _RANGE * link.volts(brightest / 2),
+            ("digitizer", "span"): keys.input_range or _RANGE * rms,
             ("digitizer", "offset"): 0.0,
             ("laser", "wavelength"): keys.wavelength,
             ("laser", "power"): keys.power * ratio(link.modulator_loss),
