@@ -19,14 +19,15 @@ from hil.units import LIGHT_SPEED, ratio
 
 from .comb_optics import PLANCK, Fields
 from .nls import propagate_lines
-from .noise import complex_normal
+from .noise import generator
 from .shots import Floats, Shot
 
 MAX_WINDOW = 2**22  # samples
 
-# Each alone would keep the SNR within 0.03 dB of its converged value.
+# With these, finer steps move the SNR by hundredths of a dB.
 _BEAT_PER_STEP = 4.0  # rad, between the carrier and the two edges of the band
 _KERR_PER_STEP = 0.005  # rad
+_LOSS_PER_STEP = 0.185  # of power, in nepers
 
 
 class Passage(NamedTuple):
@@ -87,10 +88,15 @@ class CoherentLink:
         level = max(1.0, *link.levels(fiber, first_span, attenuation))
         kerr = fiber.gamma * level * np.vdot(field, field).real / field.size * effective
         beat = math.tau * edge * walk_off(fiber, longest, edge)
+        wanted = (
+            beat / _BEAT_PER_STEP,
+            kerr / _KERR_PER_STEP,
+            fiber.alpha * longest / _LOSS_PER_STEP,
+        )
         return Passage(
             size=max(1 << math.ceil(math.log2(samples)), 64),
             rate=shot.rate,
-            steps=link.steps or math.ceil(max(beat / _BEAT_PER_STEP, kerr / _KERR_PER_STEP, 1)),
+            steps=link.steps or math.ceil(max(*wanted, 1)),
             first_span=first_span,
             attenuation=attenuation,
             frequency=LIGHT_SPEED / settings["laser", "wavelength"],
@@ -104,6 +110,7 @@ class CoherentLink:
         spectra = [np.fft.fft(field, passage.size, norm="forward") for field in fields]
         lines = np.fft.fftshift(spectra, axes=-1)[:, 1:]
         gain = link.amplifier_gain(fiber)
+        sources = [self._noise_sources(passage, shot) for shot in shots]
         for span in range(1, link.spans + 1):
             lines = propagate_lines(
                 lines,
@@ -118,26 +125,30 @@ class CoherentLink:
                 steps=passage.steps,
             )
             lines *= math.sqrt(gain * ratio(-passage.attenuation if span == 1 else 0.0))
-            if self.bench.noise and link.noise_figure is not None:
-                self._add_emission(lines, passage, shots, span)
+            for parts, own in zip(lines.view(np.float64), sources, strict=True):
+                for rms, random in own:
+                    parts += rms * random.standard_normal(parts.size, np.float32)
             if span in link.monitored:
                 yield lines
 
-    def _add_emission(
-        self, lines: Fields, passage: Passage, shots: Sequence[Shot], span: int
-    ) -> None:
-        """One amplifier's noise in one polarisation: (G F - 1) h ν / 2 in W/Hz."""
+    def _noise_sources(
+        self, passage: Passage, shot: Shot
+    ) -> list[tuple[float, np.random.Generator]]:
+        """For one part of a line. An amplifier adds (G F - 1) h ν / 2 W/Hz in one polarisation."""
         link = self.link
-        excess = link.amplifier_gain(self.fiber) * ratio(link.noise_figure or 0.0) - 1
-        power = max(excess, 0.0) * PLANCK * passage.frequency / 2 * passage.rate / passage.size
-        for shot, spectrum in zip(shots, lines, strict=True):
+        if not self.bench.noise or link.noise_figure is None:
+            return []
+        excess = max(link.amplifier_gain(self.fiber) * ratio(link.noise_figure) - 1, 0.0)
+        power = excess * PLANCK * passage.frequency / 2 * passage.rate / passage.size
+        waveform = np.ascontiguousarray(shot.settings["generator", "waveform"].array)
+        return [
+            (math.sqrt(share * power / 2), generator(self.seed, stream, key))
             for share, stream, key in (
                 (1 - link.frozen_noise, "link", shot.key),
-                (link.frozen_noise, "link, frozen", (_fingerprint(shot),)),
-            ):
-                if share:
-                    noise = complex_normal(self.seed, stream, [(*key, span)], spectrum.size)
-                    spectrum += math.sqrt(share * power / 2) * noise[0]
+                (link.frozen_noise, "link, frozen", [zlib.crc32(waveform.data)]),
+            )
+            if share
+        ]
 
 
 def band_edge(field: NDArray[np.inexact], rate: float) -> float:
@@ -145,10 +156,6 @@ def band_edge(field: NDArray[np.inexact], rate: float) -> float:
     power = np.abs(np.fft.fft(field, 1 << field.size.bit_length())) ** 2
     moment = power @ np.fft.fftfreq(power.size, 1 / rate) ** 2
     return math.sqrt(3 * moment / power.sum()) if moment else 0.0
-
-
-def _fingerprint(shot: Shot) -> int:
-    return zlib.crc32(np.ascontiguousarray(shot.settings["generator", "waveform"].array).data)
 
 
 def _sampled(lines: Fields, shot: Shot) -> Fields:

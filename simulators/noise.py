@@ -1,6 +1,7 @@
 """Random numbers that depend on what they are for, not on when they are drawn."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -31,3 +32,9 @@ def complex_normal(seed: int, stream: str, keys: ArrayLike, count: int) -> NDArr
     values = np.empty(words.shape, dtype=np.complex128)
     values.real, values.imag = radius * np.cos(angle), radius * np.sin(angle)
     return values
+
+
+def generator(seed: int, stream: str, key: Sequence[int]) -> np.random.Generator:
+    """Keyed like `complex_normal`, and faster where one key needs very many numbers."""
+    words = np.array([seed, zlib.crc32(stream.encode()), *key], np.uint64)
+    return np.random.Generator(np.random.SFC64(words.view(np.uint32)))

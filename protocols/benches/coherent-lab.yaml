@@ -23,7 +23,7 @@ instruments:
     channels: 4
     memory: 1000000
     bits: 8
-    noise: 2 mV
+    noise: 20 mV                  # with that of the receivers' amplifiers
     delay: 3.13 us                # for the twin; the receiver finds it in each record
 fiber: {length: 80 km, beta2: -21.75 ps^2/km, gamma: 1.3 /(W km), loss: 0.2 dB/km}
 link:

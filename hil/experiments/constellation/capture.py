@@ -262,7 +262,9 @@ class Capture:
                 )
             if ((delay + 1) % frame.symbols > frame.slack + 2).any():
                 message = f"the signal does not arrive within {allowed} of the trigger; allow more"
-                raise self.job.protocol_file.error("link.max_delay", message)
+                raise LightLostError(
+                    self.job.protocol_file.describe(("link", "max_delay"), message)
+                )
         return symbols
 
     def _run(self, name: str, run: int, shots: NDArray[np.complex64]) -> Captured:
