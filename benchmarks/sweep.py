@@ -18,6 +18,7 @@ import hil
 
 PLAIN = Path(__file__).resolve().with_name("sweep_plain.py")
 LONG = ("run", "elm-iris", "--set", "sweep={comb.depth: {from: 0.5, to: 1.5, points: 600}}")
+NEEDED = ("scikit-learn>=1.7", "numpy<2")
 ONE_CORE = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TQDM_DISABLE"), "1")
 
 
@@ -32,7 +33,7 @@ def cpu_time(*arguments):
 
 def plain():
     python = peer_python()
-    subprocess.run([python, "-m", "pip", "install", "-q", "scikit-learn", "numpy<2"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", *NEEDED], check=True)
     theirs, output = cpu_time(python, PLAIN)
     run = (HIL, "run", "elm-power", "--workers", "1", "--out")
     ours = min(cpu_time(*run, str(attempt))[0] for attempt in range(3))

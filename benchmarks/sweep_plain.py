@@ -32,7 +32,8 @@ def score(values):
     scores = []
     for order in splits:
         train, test = order[50:], order[:50]
-        model = LinearRegression().fit(values[train], np.eye(3)[labels[train]])
+        # The default cut-off would drop the faintest mixing products.
+        model = LinearRegression(tol=1e-12).fit(values[train], np.eye(3)[labels[train]])
         guess = model.predict(values[test]).argmax(axis=1)
         scores.append(
             (accuracy_score(labels[test], guess), f1_score(labels[test], guess, average="macro"))

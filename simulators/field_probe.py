@@ -114,7 +114,7 @@ def trace(
             if drifts or spills:
                 break
         else:
-            return np.r_[np.abs(np.concatenate(centre)) ** 2, worst, points, steps]
+            return np.append(np.abs(np.concatenate(centre)) ** 2, [*worst, points, steps])
         # Steps that are too long fill the edge as well, so they are shortened first.
         if spills and (spilled_before or not drifts):
             points, spilled_before = 2 * points, False

@@ -93,4 +93,5 @@ def _integral(
         padded = np.zeros((len(lines), points), np.complex128)
         padded[:, numbers] = lines * delay
         means.append(density(np.fft.ifft(padded, norm="forward")).mean(axis=1))
-    return np.concatenate(means).reshape(spectra.shape[:-1]) * WINDOW_PERIODS / comb.spacing
+    mean: Floats = np.concatenate(means).reshape(spectra.shape[:-1])
+    return mean * WINDOW_PERIODS / comb.spacing
