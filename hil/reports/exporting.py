@@ -13,7 +13,7 @@ from hil.plotting import with_unit
 from hil.reports.files import replacing
 from hil.reports.snapshot import Snapshot
 from hil.reports.summary import detail_tables
-from hil.reports.tables import file_stem, write_csv
+from hil.reports.tables import file_stem, tidy, write_csv
 from hil.streams import to_stderr
 from hil.sweeps.experiment import Sweep
 
@@ -99,9 +99,7 @@ def _groups(data: "xarray.Dataset", chief: str | None) -> dict[Dims, list[str]]:
 
 def _columns(data: "xarray.Dataset", dims: Dims, names: list[str]) -> dict[str, Any]:
     sizes = {dim: data.sizes[dim] for dim in dims}
-    return {
-        _heading(data[name]): data[name].variable.set_dims(sizes).values for name in (*dims, *names)
-    }
+    return {_heading(data[name]): tidy(data[name], sizes) for name in (*dims, *names)}
 
 
 def _facts(data: "xarray.Dataset") -> dict[str, Any]:

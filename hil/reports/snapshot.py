@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hil.api import as_dataset
 from hil.errors import HilError
@@ -35,7 +35,7 @@ class _Copy(Store):
 class Snapshot:
     def __init__(self, name: str, store: Store) -> None:
         self.name, self.store = name, store
-        self.facts = store.facts() | {"events": store.events()}
+        self.facts: dict[str, Any] = store.facts() | {"events": store.events()}
         self.status: str = self.facts["status"]
         self.job = Job.stored(store)
         self.derived: Arrays = {}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hil.plotting import CONTROLS, Plot, new_figure, plain, score_label, shortened, with_unit
+from hil.reports.tables import tidy
 from hil.sweeps.axes import AVERAGED
 
 if TYPE_CHECKING:
@@ -59,12 +60,14 @@ class Layout:
         ruler.set_label_text(plain(self.heading(axis)))
         if self.is_text(axis):
             ticks = range(0, len(values), -(-len(values) // _MOST_TICKS))
-            slant = {"rotation": 30, "ha": "right"} if side == "x" and len(values) > 4 else {}
+            slant: dict[str, Any] = (
+                {"rotation": 30, "ha": "right"} if side == "x" and len(values) > 4 else {}
+            )
             ruler.set_ticks(ticks, [shortened(values[tick]) for tick in ticks], **slant)
         elif _is_geometric(self.positions(axis)):
             panel.set(**{f"{side}scale": "log"})
         elif values.dtype.kind != "f":
-            ruler.get_major_locator().set_params(integer=True)
+            panel.locator_params("x" if side == "x" else "y", integer=True, min_n_ticks=1)
 
     def places(self, axes: Sequence[str], most: int) -> tuple[list[Place], str]:
         """Up to `most` evenly spread, and words for a caption if that is not all."""
@@ -101,7 +104,7 @@ class Layout:
         places, some = self.places([axis for axis in self.others if axis != y], _MOST_PANELS)
         panels = self.panels(places)
         ordered = values.isel({axis: self.order(axis) for axis in (self.x, y)})
-        limits = {"vmin": float(values.min()), "vmax": float(values.max())} | style
+        limits: dict[str, Any] = {"vmin": float(values.min()), "vmax": float(values.max())} | style
         for panel, place in zip(panels, places, strict=True):
             colours = ordered.isel(place).transpose(y, self.x).values
             edges = [_edges(self.positions(axis)) for axis in (self.x, y)]
@@ -116,11 +119,9 @@ class Layout:
 
     def columns(self, arrays: Mapping[str, "xarray.DataArray"]) -> dict[str, Any]:
         """A row for each point. The arrays have the same dimensions."""
-        sizes = dict(next(iter(arrays.values())).sizes)
-        named = {self.heading(str(dim)): self.data[dim] for dim in sizes} | dict(arrays)
-        return {
-            name: array.variable.set_dims(sizes).values.ravel() for name, array in named.items()
-        }
+        grid = next(iter(arrays.values()))
+        named = {self.heading(str(dim)): self.data[dim] for dim in grid.dims} | dict(arrays)
+        return {name: tidy(array, dict(grid.sizes)) for name, array in named.items()}
 
 
 def sweep_curves(
@@ -189,7 +190,11 @@ def _curves(layout: Layout, name: str) -> Plot:
             else:
                 panel.fill_between(own, low, high, color=colour, alpha=0.13, linewidth=0)
             dots = apart or np.isfinite(value).sum() <= _MOST_DOTS
-            style = {"marker": "o" * int(dots), "markersize": 4, "linestyle": "-" * (not apart)}
+            style: dict[str, Any] = {
+                "marker": "o" * int(dots),
+                "markersize": 4,
+                "linestyle": "-" * (not apart),
+            }
             panel.plot(own, value, color=colour, linewidth=1.7, zorder=3, **style)
             for prefix, means in controls.items():
                 each = [means.isel(at | other).values for other in lines]

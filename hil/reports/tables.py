@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ConfigDict, TypeAdapter
 
 from hil.reports.files import replacing
 
@@ -15,6 +16,13 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _ROWS_AT_A_TIME = 50_000
+# It finds the shortest exact digits several times faster than `str` does.
+_FLOATS = TypeAdapter(list[float], config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def tidy(array: Any, sizes: Mapping[Any, int]) -> NDArray[Any]:
+    """A DataArray as a column of a table that has a row for each place on these dimensions."""
+    return np.ravel(array.variable.set_dims(sizes).values)
 
 
 def inert(text: str) -> str:
@@ -45,9 +53,12 @@ def write_csv(columns: Mapping[str, Any], path: Path) -> None:
 
 
 def _cells(values: NDArray[Any]) -> list[str]:
-    """Each distinct value is written out once: in a tidy table, most columns repeat a few."""
     if values.dtype.kind == "O":
         return list(map(_cell, values))
+    if values.dtype.kind == "f":
+        text = _FLOATS.dump_json(values.tolist()).decode()[1:-1]
+        return text.replace("NaN", "").replace("Infinity", "inf").split(",")
+    # Labels and indices repeat, so each is spelled once.
     distinct, places = np.unique(values, return_inverse=True)
     texts = np.array(list(map(_cell, distinct.tolist())), dtype=object)
     cells: list[str] = texts[places].tolist()

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 from matplotlib.collections import Collection, QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -75,9 +76,9 @@ def _rasterize_dense(figure: Figure) -> None:
         for artist in axes.get_children():
             points = 0
             if isinstance(artist, QuadMesh):
-                points = artist.get_coordinates().size
+                points = np.size(artist.get_coordinates())
             elif isinstance(artist, Collection):
-                points = sum(map(len, artist.get_paths())) + len(artist.get_offsets())
+                points = sum(map(len, artist.get_paths())) + np.shape(artist.get_offsets())[0]
             elif isinstance(artist, Line2D):
                 points = len(artist.get_path())
             if points > _MOST_VECTOR_POINTS:

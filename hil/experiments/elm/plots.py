@@ -160,7 +160,7 @@ def _draw_lines(panel: "Axes", line: NDArray[Any], levels: Floats) -> None:
         place, colour = line + 0.6 * ((number + 0.5) / len(levels) - 0.5), f"C{number}"
         panel.vlines(place, _dbm(np.maximum(low, floor)), _dbm(high), colour, alpha=0.6)
         panel.plot(place, _dbm(median), "o", color=colour, markersize=4 if len(line) < 30 else 2)
-    panel.xaxis.get_major_locator().set_params(integer=True)
+    panel.locator_params("x", integer=True, min_n_ticks=1)
     panel.grid(axis="y", color="0.92")
 
 
