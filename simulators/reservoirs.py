@@ -20,13 +20,13 @@ _MOST_STEPS = 2**27  # in one shot; 1 GB
 
 def build_reservoir(bench: Bench, seed: int) -> Device:
     assert bench.reservoir
-    if bench.reservoir.kind != "tanh":
-        return DelayLoop(bench)
-    if bench.instruments["digitizer"].delay:
+    kind = bench.reservoir.kind
+    if kind != "loop" and bench.instruments["digitizer"].delay:
         raise InputError(
-            "a tanh reservoir shares the digitizer's clock; remove instruments.digitizer.delay"
+            f"a {kind} reservoir shares the digitizer's clock; remove instruments.digitizer.delay,"
+            " or use --bench reservoir-lab"
         )
-    return LeakyTanh(bench.reservoir, seed)
+    return LeakyTanh(bench.reservoir, seed) if kind == "tanh" else DelayLoop(bench)
 
 
 def network(part: Reservoir, seed: int) -> Floats:
@@ -62,9 +62,9 @@ class LeakyTanh:
         padding = (0, -part.nodes % LANES)
         matrix, self.scale = _unscaled_network(part, seed)
         # Memory bounds a large network's speed, so drawn weights have 24 bits. Sums are in 53.
-        is_short = np.array_equal(matrix, matrix.astype(np.float32))
-        kind = np.float32 if is_short else np.float64
-        self.columns = np.ascontiguousarray(np.pad(matrix.T, padding), kind)
+        padded = np.ascontiguousarray(np.pad(matrix.T, padding))
+        short = padded.astype(np.float32)
+        self.columns = short if np.array_equal(short, padded) else padded
         self.weights = np.pad(part.mask(seed), padding)
 
     def respond(self, shots: Sequence[Shot]) -> Sequence[Floats]:

@@ -95,15 +95,14 @@ class LoopFit:
         def values(change: Floats) -> Constants:
             return Constants(*(start + np.pad(change, (0, len(start) - free)) * scale).tolist())
 
-        fit = least_squares(
-            lambda change: (self.predicted(values(change)) - self.measured) / scale.gain,
-            np.zeros(free),
-            max_nfev=30,
-            ftol=1e-6,
-        )
+        def residuals(change: Floats) -> Floats:
+            return (self.predicted(values(change)) - self.measured) / scale.gain
+
+        fit = least_squares(residuals, np.zeros(free), max_nfev=30, ftol=1e-6)
+        slopes = np.asarray(fit.jac)
         misfit = math.sqrt(np.mean(fit.fun**2))
         # Resampling makes neighbouring points share their noise.
         shared = max(1 + 2 * float(fit.fun[1:] @ fit.fun[:-1]) / float(fit.fun @ fit.fun), 1.0)
-        variance = np.diag(np.linalg.pinv(fit.jac.T @ fit.jac, rcond=1e-20)) * shared
+        variance = np.diag(np.linalg.pinv(slopes.T @ slopes, rcond=1e-20)) * shared
         spread = np.pad(misfit * np.sqrt(np.abs(variance)), (0, len(start) - free)) * scale
         return values(fit.x), Constants(*spread.tolist()), misfit * scale.gain

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from hil.bench import Bench
+from hil.bench import Bench, driver_class
 from hil.experiments.health.loop_fit import LoopFit
 from hil.experiments.reservoir.capture_player import Floats, Player, Timing, record
 from hil.experiments.reservoir.capture_probes import (
@@ -41,10 +42,10 @@ class LoopProbes:
         player = self.player
         points = min(DARK_POINTS, player.most_slots())
         lit = "laser" not in player.bench.instruments  # with no say in the light, it stays on
-        yield player.one_shot("dark", np.zeros(0), points, _moments, lit=lit)
+        yield player.one_shot("dark", np.zeros(0), points, self._moments, lit=lit)
         level = self.level(store)  # noise is measured at the span that runs use
         window = player.fitted(level - self.part.gain / 2, level + self.part.gain / 2)
-        yield player.one_shot("noise", np.zeros(0), points, _moments, window, lit)
+        yield player.one_shot("noise", np.zeros(0), points, self._moments, window, lit)
         yield self.pulse.stage("alignment")
         timing = stored_timing(store)
         yield self.staircase.stage("fringe", timing)
@@ -85,7 +86,12 @@ class LoopProbes:
         resampled = np.interp(where, np.arange(len(trace)), trace)
         return np.asarray(resampled.reshape(-1, points).mean(axis=0))
 
-
-def _moments(station: Station) -> Floats:
-    trace = record(station)
-    return np.array((trace.mean(), trace.std()))
+    def _moments(self, station: Station) -> Floats:
+        """The mean, and the deviation as it is before a driver's interpolation lessens it."""
+        trace, part = record(station), self.player.digitizer
+        driver: Any = driver_class(part)
+        gain = 1.0
+        if hasattr(driver, "sampling"):
+            model = driver("digitizer", part, station.clock)
+            gain = model.sampling(len(trace), self.player.record_rate).noise_gain
+        return np.array((trace.mean(), trace.std() / gain))

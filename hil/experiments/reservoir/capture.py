@@ -60,19 +60,15 @@ class Capture:
         self.fixed_point = bool(getattr(job.bench.instruments.get("fir"), "fixed_point", False))
         self._is_ranged = bool(player.digitizer.bits or self.fixed_point)
         self._mask = np.full(1, self.part.input_gain)
-        self._pulse = self._staircase = None
-        longest = 0
-        if self.part.kind == "loop":
-            self._staircase = Staircase(player)
-            longest = self.nodes * max((s.shape[-1] for s in self.series.values()), default=0)
         if self.part.kind != "tanh":
             self._mask = self._mask * self.part.mask(job.protocol.seed) / self.part.radians_per_volt
-            self._pulse = Pulse(player, longest)
+        self._staircase = Staircase(player) if self.part.kind == "loop" else None
 
     def stages(self, store: Records, keep: Keep | None = None) -> Iterator[Stage]:
         """Alignment and ranging where the bench needs them, then each series."""
-        if self._pulse:
-            yield self._pulse.stage("alignment")
+        if self._staircase:
+            steps = max((values.shape[-1] for values in self.series.values()), default=0)
+            yield Pulse(self.player, steps * self.nodes).stage("alignment")
         timing, staircase = self._timing(store), self._staircase
         if staircase:
             yield staircase.stage("probe 0", timing)
@@ -125,7 +121,7 @@ class Capture:
         return found
 
     def _timing(self, store: Records) -> Timing:
-        return stored_timing(store) if self._pulse else IN_STEP
+        return IN_STEP.get(self.part.kind) or stored_timing(store)
 
     def _series(self, store: Records, name: str) -> Series:
         bias = (

@@ -50,7 +50,8 @@ class Timing(NamedTuple):
         return np.asarray(sum(trace[firsts + point] for point in range(each)) / each)
 
 
-IN_STEP = Timing(-1.0, 1.0)  # a network's first node is the record's first point
+# The ideal reservoirs share the digitizer's clock. A laser's record starts with its level at rest.
+IN_STEP = {"tanh": Timing(-1.0, 1.0), "laser": Timing(0.0, 1.0)}
 
 
 def require_reservoir(job: Job) -> None:

@@ -15,6 +15,7 @@ from hil.units import format_quantity
 _PERIOD = 2000  # slots, at least; the trigger delay may be up to half of it
 _SHORTEST_PERIOD = 250
 _WEAK = 0.35  # of the tallest response that the stated gain allows
+_EARLIEST = 0.3  # of the tallest answer
 _CLEAR = 8.0  # times the scatter, for a response to count as one
 _LEAST_SLIP = 0.2  # points, over a whole shot; less counts as none
 _LONGEST_HOLD = 64  # round trips
@@ -82,7 +83,8 @@ class Pulse:
         early, late = map(self._arrival, responses)
         slip = (late - early + self.points / 2) % self.points - self.points / 2
         stretch = slip / ((self.periods - 2) * self.points) if abs(slip) > _LEAST_SLIP else 0.0
-        early -= self.points * (early > self.points - 2 * self.player.oversampling)
+        if early < -2 * self.player.oversampling:  # so late that it has come round again
+            raise self._no_answer()
         arrival = max(early - 1.5 * self.points * stretch, 0.0)
         return Timing(arrival, self.player.oversampling * (1 + stretch))
 
@@ -105,14 +107,21 @@ class Pulse:
     def _no_answer(self) -> LightLostError:
         longest = format_quantity(self.points / 2 / self.player.record_rate, "s", 2)
         return LightLostError(
-            f"the reservoir does not answer within {longest} of the trigger; {_FIX}"
+            f"the reservoir does not answer within {longest} of the trigger; {_FIX}, and that"
+            " the loop does not oscillate"
         )
 
     def _arrival(self, response: Floats) -> float:
         part, each = self.player.part, self.player.oversampling
-        peak = int(np.abs(response).argmax())
-        if abs(response[peak]) <= _CLEAR * 1.5 * np.median(np.abs(response)) + 1e-12:
+        size = np.abs(response)
+        floor = _CLEAR * 1.5 * np.median(size) + 1e-12
+        if size.max() <= floor:
             raise self._no_answer()
+        # The earliest answer, since strong feedback can make an echo taller.
+        order = np.arange(self.points) - self.points // 8
+        first = int(np.argmax(size[order] > max(floor, _EARLIEST * size.max())))
+        rise = order[first : first + 2 * each + 1]
+        peak = int(rise[size[rise].argmax()])
         # Noise can move the peak along the slow tail, but not the steep edge before it.
         before = np.take(response / response[peak], np.arange(peak, peak - self.points, -1))
         edge = peak - int(np.argmax(before < 0.5))

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from captures import captured, states_of
+from captures import bench_job, captured, states_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hil
 from hil.errors import HilError, InputError, LightLostError, LimitError, OverRangeError
+from hil.experiments.reservoir.capture import Capture
 from hil.experiments.reservoir.capture_probes import phase_change
 from hil.records import Memory
 from hil.simulators.instruments import SimulatedDigitizer
@@ -74,8 +75,8 @@ def test_all_nodes_share_one_range_that_the_signal_fills(bench, bits):
     assert np.abs(offset + step * codes - states).max() < 1e-12
 
 
-def test_a_noisy_digitizer_is_aligned_and_does_not_clip():
-    noisy = {"bits": 12, "noise": "5 mV", "delay": "3 us"}
+def test_a_noisy_digitizer_does_not_clip():
+    noisy = {"bits": 12, "noise": "5 mV"}
     values = {f"instruments.digitizer.{key}": value for key, value in noisy.items()}
     error = states_of("reservoir-laser", SECTIONS, values) - states_of("reservoir-laser", SECTIONS)
     assert rms(error) == pytest.approx(5e-3, rel=0.02)
@@ -105,6 +106,14 @@ def test_the_loop_leaks_no_later_input_into_a_row():
     kicked = states_of("reservoir-lab", np.eye(100)[50], values)
     change = np.abs(kicked - ordinary).max(axis=1)
     assert change[:50].max() < 0.01 * change[50]
+
+
+def test_an_echo_taller_than_the_first_answer_is_not_taken_for_it():
+    values = {"reservoir.feedback": 4, "reservoir.response": "20 ns", "reservoir.phase": 0}
+    job = bench_job("reservoir-lab", values)
+    capture = Capture(job, {})
+    store = job.simulate(stages=[next(capture.stages(Memory()))])
+    assert capture.variables(store)["trigger_delay"].values == pytest.approx(2.37e-6, abs=1e-8)
 
 
 def test_a_delay_too_long_to_find_is_not_taken_for_a_short_one():
