@@ -88,10 +88,9 @@ def compress(
                 found.append(_encode(model, symbols, max_loss))
         parts.append(whole := _joined(found))
         whole["source"] = np.full(len(whole["codes"]), number, np.int32)
-        if whole["recognised"].mean() < 0.5:
-            fix = "for another format, train an image model with 'modulation: other'"
-            raise InputError(f"{path}: {NOT_16QAM}; {fix}")
     arrays = _joined(parts) | {"files": np.array([path.as_posix() for path in files])}
+    if arrays["recognised"].mean() < 0.5:  # fewer are dropouts, which are flagged
+        raise InputError(f"{files[arrays['source'][arrays['recognised'].argmin()]]}: {NOT_16QAM}")
     storage.require_absent(out)
     coded = Coded(**{field.name: arrays[field.name] for field in fields(Coded)})
     storage.ModelFile(storage.pack(model, coded)).write(out)

@@ -29,9 +29,9 @@ class Collection(NamedTuple):
 
 def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
     """A `Collection`'s arrays; what to `split_by`; and how many constellations were `left_out`."""
-    parts, left_out, total, has_runs = [], 0, 0, False
+    parts, total, has_runs = [], 0, False
+    left_out: list[Path] = []
     for path in files:
-        kept = dropped = 0
         for batch in read_symbols(path, data.size):
             with blaming(path):
                 pairs, rows = _paired(batch, data.size)
@@ -42,16 +42,15 @@ def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
             labels.setdefault("run", np.full(len(rows), path.resolve().name))
             own, heldout = np.hsplit(pairs.astype(np.complex64), 2)
             parts.append(Collection(own, heldout, **labels))
-            kept, dropped = kept + len(rows), dropped + len(frames.recognised) - len(rows)
+            left_out += [path] * (len(frames.recognised) - len(rows))
             if (total := total + pairs.size // 2) > MAX_SYMBOLS:
                 raise InputError(f"over {2 * MAX_SYMBOLS:,} symbols to train on; use fewer files")
-        if dropped > kept:
-            fix = "for another format, set data.modulation to 'other' and use an image compressor"
-            raise InputError(f"{path}: {NOT_16QAM}; {fix}")
-        left_out += dropped
+    if len(left_out) > sum(len(part.run) for part in parts):
+        raise InputError(f"{left_out[0]}: {NOT_16QAM}")
 
+    parts = [part for part in parts if len(part.run)]
     size = min(part.symbols.shape[1] for part in parts)
-    parts = [part._replace(symbols=part[0][:, :size], heldout=part[1][:, :size]) for part in parts]
+    parts = [p._replace(symbols=p.symbols[:, :size], heldout=p.heldout[:, :size]) for p in parts]
     whole = Collection(*map(np.concatenate, zip(*parts, strict=True)))
     turn = np.array([1, 1j, -1, -1j], np.complex64)[common_turns(Mixtures.fit(whole.symbols))]
     for symbols in (whole.symbols, whole.heldout):
@@ -62,7 +61,7 @@ def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
         split_by, whole = "constellation", whole._replace(run=np.arange(len(whole.run)))
     elif all(OCATA_NAME.search(path.name) for path in files) and len(set(whole.scenario)) > 1:
         split_by = "scenario"  # the files of one are taps of the same runs
-    return whole._asdict() | {"split_by": np.array(split_by), "left_out": np.array(left_out)}
+    return whole._asdict() | {"split_by": np.array(split_by), "left_out": np.array(len(left_out))}
 
 
 def held_for_testing(

@@ -238,7 +238,7 @@ def grid_variance(symbols: Symbols) -> Floats:
     variances = np.concatenate([np.empty(0), *parts])
     if variances.max(initial=0) > _FARTHEST**2 / symbols.shape[1]:
         raise InputError("some symbols lie far outside the constellation; remove these outliers")
-    return np.maximum(variances, kernels.RIDGE)
+    return np.asarray(np.maximum(variances, kernels.RIDGE))
 
 
 def _improve(symbols: Symbols, parameters: Floats, rounds: int, tolerance: float) -> Floats:

@@ -119,7 +119,7 @@ class Constellation(Experiment):
         table = [main, mixture, *table[1:], *(scores for scores, _ in images.values())]
 
         metrics = study.as_metrics("", main)
-        for scores in table[1:]:
+        for scores in (mixture, *table):
             metrics |= study.as_metrics(scores.name, scores)
         metrics |= {f"image_{bins}_empty_fraction": empty for bins, (_, empty) in images.items()}
         metrics |= {

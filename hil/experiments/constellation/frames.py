@@ -17,7 +17,8 @@ _SHARED_WITHIN = 5.0  # standard errors
 
 NOT_16QAM = (
     "no 4 × 4 grid of clusters can be found: the modulation is not 16QAM, or its SNR is under"
-    " about 10 dB, or timing and carrier phase have not been recovered"
+    " about 10 dB, or timing and carrier phase have not been recovered; for another format, train"
+    " an image compressor with 'modulation: other' under 'data'"
 )
 
 

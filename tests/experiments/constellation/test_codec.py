@@ -94,6 +94,14 @@ def test_what_the_model_fits_badly_is_flagged_and_kept_whole(command):
     assert Mixtures.fit(drawn[1:2]).means == pytest.approx(own.means, abs=0.02)
 
 
+def test_one_dark_capture_does_not_stop_a_folder(model):
+    Path("night").mkdir()
+    for hour, points in enumerate((GRID, [0j], GRID)):
+        np.savez(f"night/{hour}.npz", symbols=transmitted(22, points=points))
+    assert compress(model, "night", "night/codes.npz").flagged.tolist() == [False, True, False]
+    assert len(compress(model, "night", "again.npz").files) == 3
+
+
 def test_few_symbols_alone_raise_no_flag(model):
     np.savez("short.npz", symbols=transmitted([22] * 30, size=256))
     assert not compress(model, "short.npz", "codes.npz").flagged.any()
@@ -130,7 +138,7 @@ def test_an_archive_is_never_held_whole(model):
         ("compress model.npz good.npz --out good.npz", "good.npz exists"),
         ("compress model.npz good.npz --out model.npz", "model.npz exists"),
         ("restore codes.npz --out good.npz", "good.npz exists"),
-        ("compress model.npz good.npz qpsk.npz --out new.npz", "qpsk.npz: no 4 × 4 grid"),
+        ("compress model.npz qpsk.npz --out new.npz", "qpsk.npz: no 4 × 4 grid"),
         ("compress model.npz absent.csv --out new.npz", "absent.csv is neither"),
         ("compress model.npz codes.npz --out new.npz", "holds no symbols"),
         ("compress good.npz good.npz --out new.npz", "not a constellation model"),

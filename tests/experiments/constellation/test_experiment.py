@@ -61,9 +61,8 @@ def test_analysing_again_changes_the_score_and_not_the_model(linked):
 def test_a_run_is_data_for_another_run_and_for_compress(linked, command):
     again = hil.run(from_files(linked.run))
     assert again.metrics["test_constellations"] == linked.metrics["test_constellations"]
-    assert again.metrics["heldout_loglik"] == pytest.approx(
-        linked.metrics["heldout_loglik"], abs=0.01
-    )
+    untrained = "mixture_heldout_loglik"
+    assert again.metrics[untrained] == pytest.approx(linked.metrics[untrained], abs=0.005)
     assert "32 constellation(s)" in command("compress", again.run, linked.run, "--out", "c.npz").out
 
 

@@ -89,7 +89,7 @@ def test_ocata_names_give_distances_and_folders_are_read_in_order():
 REFUSED = {
     "nan.csv": (lambda path: path.write_text("1+1i\nNaN\n" * 50), "line 2.*not finite"),
     "inf.npz": (
-        lambda path: np.savez(path, symbols=np.where(THREE == THREE[1, 4], np.inf, THREE)),
+        lambda path: np.savez(path, symbols=np.where(np.isin(THREE, THREE[1, 4]), np.inf, THREE)),
         "inf.npz: symbol 5 of constellation 2 .* not finite",
     ),
     "few.csv": (lambda path: save_ocata(path, THREE[:, :20]), "few.csv: too few symbols"),
