@@ -15,6 +15,7 @@ CONTROLS = {
     "digital_": "its lines, digitally",
     "linear_twin_": "its twin with γ = 0",
     "no_optics_": "no optics",
+    "no_filters_": "no filters",
 }
 _SCORE_LABELS = {
     "f1": "F1 (macro)",

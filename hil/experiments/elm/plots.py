@@ -67,12 +67,13 @@ def _scores(metrics: dict[Any, Any], names: list[str]) -> Plot:
             panel.plot([low[row], high[row]], [row, row], "|-", color=colour)
             panel.plot(value[row], row, "o", color=colour)
             panel.text(value[row], row - 0.2, f"{value[row]:#.4g}", ha="center", fontsize="small")
+        panel.locator_params("x", nbins=5)
         panel.set_yticks(range(len(rows)), list(rows.values()))
         panel.set(xlabel=score_label(name), ylim=(len(rows) - 0.5, -0.7), xmargin=0.12)
     bars = "the 95 % interval of the one held-out split"
     if f"{names[0]}_std" in metrics:
         bars = "one standard deviation over the random splits"
-    caption = f"Test scores beside both controls, with the same readout and rows. Bars are {bars}."
+    caption = f"Test scores beside the controls, with the same readout and rows. Bars are {bars}."
     return Plot("scores", caption, figure, columns)
 
 
