@@ -22,9 +22,9 @@ class Case(NamedTuple):
     loss: float = 0.0
 
     def error(self, fields, reference):
-        """The worst spectral amplitude, relative to the root of its field's launched power."""
+        """The worst spectral amplitude, over the root of its field's power at the fibre's end."""
         errors = np.abs(np.fft.fft(fields - reference, norm="forward")).max(axis=-1)
-        powers = np.mean(np.abs(self.fields[: len(errors)]) ** 2, axis=-1)
+        powers = np.mean(np.abs(reference) ** 2, axis=-1)
         return float(np.max(errors / np.sqrt(powers)))
 
 

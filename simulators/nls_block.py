@@ -1,4 +1,8 @@
-"""Fourier transforms of a *block*, LANES packs of LANES numbers, without leaving the registers."""
+"""Fourier transforms of a *block*, LANES packs of LANES numbers, without leaving the registers.
+
+A transform goes down the block's columns, turns it, and goes down the columns again. It comes in
+short parts, because the processor cannot overlap long chains of instructions.
+"""
 
 import math
 from typing import Any
@@ -64,20 +68,29 @@ def _transpose(emit: Emitter, packs: list[Any]) -> list[Any]:
     return list(map(emit.join, *matrices))
 
 
-def _transform(emit: Emitter, rows: list[Any], twiddles: Any) -> list[Any]:
-    """Down the columns, then along the rows."""
-    first, *others = _dft(emit, rows)
-    turned = map(emit.product, others, _rows(emit, twiddles)[1:])
-    return _dft(emit, _transpose(emit, [first, *turned]))
+def _twiddle(emit: Emitter, rows: list[Any], twiddles: Any) -> list[Any]:
+    return [rows[0], *map(emit.product, rows[1:], _rows(emit, twiddles)[1:])]
 
 
 @operation(_types.none(PACKS, PACKS))
-def transform_block(emit: Emitter, block: Any, twiddles: Any) -> None:
-    _store_rows(emit, block, _transform(emit, _rows(emit, block), twiddles))
+def columns_then_turn(emit: Emitter, block: Any, twiddles: Any) -> None:
+    twiddled = _twiddle(emit, _dft(emit, _rows(emit, block)), twiddles)
+    _store_rows(emit, block, _transpose(emit, twiddled))
 
 
-@operation(_types.none(PACKS, PACKS, PACKS))
-def filter_block(emit: Emitter, block: Any, twiddles: Any, factors: Any) -> None:
-    """Transform, multiply by the factors, conjugate, and transform again."""
-    lines = map(emit.product, _transform(emit, _rows(emit, block), twiddles), _rows(emit, factors))
-    _store_rows(emit, block, _transform(emit, [conjugate(emit, row) for row in lines], twiddles))
+@operation(_types.none(PACKS, PACKS))
+def turn_then_columns(emit: Emitter, block: Any, twiddles: Any) -> None:
+    turned = _twiddle(emit, _transpose(emit, _rows(emit, block)), twiddles)
+    _store_rows(emit, block, _dft(emit, turned))
+
+
+@operation(_types.none(PACKS))
+def columns(emit: Emitter, block: Any) -> None:
+    _store_rows(emit, block, _dft(emit, _rows(emit, block)))
+
+
+@operation(_types.none(PACKS, PACKS))
+def filter_columns(emit: Emitter, block: Any, factors: Any) -> None:
+    """Finish one transform, multiply by the factors, conjugate, and begin the next."""
+    lines = map(emit.product, _dft(emit, _rows(emit, block)), _rows(emit, factors))
+    _store_rows(emit, block, _dft(emit, [conjugate(emit, row) for row in lines]))

@@ -31,6 +31,7 @@ from .nls_simd import (
     Packs,
     compiled,
     get_number,
+    inlined,
     jit,
     packs_at,
     phasor,
@@ -110,9 +111,15 @@ def _with_gamma(course: Course, gamma: float) -> Course:
     return Course(course.problem, course.stepper, gamma, *course[3:])
 
 
-@compiled
+@inlined
 def _power(number: complex) -> float:
     return float(number.real * number.real + number.imag * number.imag)
+
+
+@inlined
+def _scaled(number: complex, factor: float) -> complex:
+    """Numba would make the factor complex first."""
+    return complex(number.real * factor, number.imag * factor)
 
 
 @compiled
@@ -128,7 +135,7 @@ def _launch(
     for j in range(size // LANES):
         to[j] = zeros()
     for column in range(lines.size):
-        line, amplitude = problem.first_line + column, lines[column] * (1 / rms)
+        line, amplitude = problem.first_line + column, _scaled(lines[column], 1 / rms)
         if -size <= 2 * line < size:
             set_number(to, places[line], amplitude)
         elif _power(amplitude) > (_NEGLIGIBLE * problem.tolerance) ** 2:
@@ -145,7 +152,7 @@ def _root_power(lines: NDArray[np.complex128]) -> float:
     if top < 1e-300:
         return 0.0
     for column in range(lines.size):
-        total += _power(lines[column] * (1 / top))
+        total += _power(_scaled(lines[column], 1 / top))
     return top * math.sqrt(total)
 
 
@@ -221,7 +228,7 @@ def _entry_point(sources: int) -> Callable[..., None]:
                     line = problem.first_kept + column
                     if -size <= 2 * line < size:
                         amplitude = get_number(at_taps + tap * count, places[line])
-                        results[row, tap, column] = amplitude * scale
+                        results[row, tap, column] = _scaled(amplitude, scale)
 
     return solve_fields
 

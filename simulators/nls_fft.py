@@ -8,9 +8,10 @@ field. Long transforms go depth first, so that most passes find their data in th
 import numpy as np
 from numpy.typing import NDArray
 
-from .nls_block import BLOCK, filter_block, transform_block
+from .nls_block import BLOCK, columns, columns_then_turn, filter_columns, turn_then_columns
 from .nls_simd import LANES, Pack, Packs, compiled, inlined, times_i
 
+_LEAF = 64 // LANES  # packs whose blocks are transformed side by side
 # With so many packs, passes of radix 4 alone lead to a block.
 _RADIX_4_COUNTS = sum(LANES * 4**n for n in range(14))
 
@@ -40,7 +41,7 @@ def _dft4(a: Pack, b: Pack, c: Pack, d: Pack) -> tuple[Pack, ...]:
 
 @inlined
 def _split(x: Packs, count: int, twiddles: Packs, start: int) -> None:
-    """Decimate in frequency every span that begins with the block at `start`."""
+    """Decimate in frequency every span that begins in the leaf at `start`."""
     span = count
     while span >= 4 * LANES:
         q = span >> 2
@@ -50,21 +51,22 @@ def _split(x: Packs, count: int, twiddles: Packs, start: int) -> None:
                 a, b, c, d = _dft4(y[0], y[q], y[2 * q], y[3 * q])
                 y[0], y[q], y[2 * q], y[3 * q] = a, c * w2, b * w1, d * (w1 * w2)
         span = q
-    if span > LANES and start & LANES == 0:
-        y = x + start
-        for j in range(LANES):
-            a, b = y[j], y[j + LANES]
-            y[j], y[j + LANES] = a + b, (a - b) * twiddles[LANES + j]
+    if span > LANES:
+        for pair in range(start + (start & LANES), start + _LEAF, 2 * LANES):
+            y = x + pair
+            for j in range(LANES):
+                a, b = y[j], y[j + LANES]
+                y[j], y[j + LANES] = a + b, (a - b) * twiddles[LANES + j]
 
 
 @inlined
 def _merge(x: Packs, count: int, twiddles: Packs, end: int) -> None:
-    """Decimate in time every span that finishes with the block before `end`."""
+    """Decimate in time every span that finishes in the leaf before `end`."""
     q = LANES
     if count & _RADIX_4_COUNTS == 0:
         q = 2 * LANES
-        if end & LANES == 0:
-            y = x + (end - q)
+        for pair_end in range(end - (end & LANES), end - _LEAF, -q):
+            y = x + (pair_end - q)
             for j in range(LANES):
                 a, b = y[j], y[j + LANES] * twiddles[LANES + j]
                 y[j], y[j + LANES] = a + b, a - b
@@ -77,26 +79,39 @@ def _merge(x: Packs, count: int, twiddles: Packs, end: int) -> None:
         q *= 4
 
 
+@inlined
+def _transform_blocks(leaf: Packs, twiddles: Packs) -> None:
+    for block in range(0, _LEAF, LANES):
+        columns_then_turn(leaf + block, twiddles)
+    for block in range(0, _LEAF, LANES):
+        columns(leaf + block)
+
+
 @compiled
 def to_lines(x: Packs, count: int, twiddles: Packs) -> None:
     """Transform `count` packs from natural into scrambled order."""
-    for start in range(0, count, LANES):
+    for start in range(0, count, _LEAF):
         _split(x, count, twiddles, start)
-        transform_block(x + start, twiddles)
+        _transform_blocks(x + start, twiddles)
 
 
 @compiled
 def to_time(x: Packs, count: int, twiddles: Packs) -> None:
     """Transform `count` packs from scrambled into natural order."""
-    for start in range(0, count, LANES):
-        transform_block(x + start, twiddles)
-        _merge(x, count, twiddles, start + LANES)
+    for start in range(0, count, _LEAF):
+        _transform_blocks(x + start, twiddles)
+        _merge(x, count, twiddles, start + _LEAF)
 
 
 @compiled
 def filter_field(x: Packs, count: int, twiddles: Packs, factors: Packs) -> None:
     """`to_lines`, times the factors, conjugate and `to_time`, in one sweep through memory."""
-    for start in range(0, count, LANES):
+    for start in range(0, count, _LEAF):
         _split(x, count, twiddles, start)
-        filter_block(x + start, twiddles, factors + start)
-        _merge(x, count, twiddles, start + LANES)
+        for block in range(start, start + _LEAF, LANES):
+            columns_then_turn(x + block, twiddles)
+        for block in range(start, start + _LEAF, LANES):
+            filter_columns(x + block, factors + block)
+        for block in range(start, start + _LEAF, LANES):
+            turn_then_columns(x + block, twiddles)
+        _merge(x, count, twiddles, start + _LEAF)

@@ -45,7 +45,7 @@ def solve(
             if size > _LARGEST_GRID:
                 raise GridError(f"The spectrum needs more than {_LARGEST_GRID} lines.")
             places, tables = _grid(size, allowed)
-            work = _aligned_zeros(2 * size * (WORK_SPECTRA + taps.size))
+            work = _aligned(2 * size * (WORK_SPECTRA + taps.size))
             memory = places, tables, work, np.empty((MOST_NOTES, 2))
             solve_fields(problem, taps, *memory, rows, lines, results, cautions, outcomes)
             rows = rows[outcomes[rows] != SOLVED]
@@ -95,14 +95,14 @@ def _grid(
         watched.imag = (numbers < allowed[0]) | (numbers >= sum(allowed))
     extents = (size + numbers) + 1j * (size - numbers)
     packs = np.concatenate([twiddle_factors(size), numbers, watched, extents]).reshape(-1, LANES)
-    tables = _aligned_zeros(2 * packs.size)
+    tables = _aligned(2 * packs.size)
     tables[:] = np.hstack([packs.real, packs.imag]).ravel()
     return np.argsort(numbers % size).astype(np.int64), tables
 
 
-def _aligned_zeros(count: int) -> NDArray[np.float64]:
+def _aligned(count: int) -> NDArray[np.float64]:
     """Starts on a cache line: vectors that straddle two load at half the speed."""
-    padded = np.zeros(count + _CACHE_LINE // 8)
+    padded = np.empty(count + _CACHE_LINE // 8)
     start = -padded.ctypes.data % _CACHE_LINE // 8
     return padded[start : start + count]
 

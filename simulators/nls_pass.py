@@ -210,7 +210,7 @@ def run_pass(
                 if index and notes[note + 1, 0] < z + step:
                     start, note = z, note + 1
                     break
-                gamma = course.gamma * math.exp(-stepper.loss * z)
+                gamma = course.gamma * math.exp(-stepper.loss * z) if stepper.loss else course.gamma
                 if stepper.method == RK4IP:
                     rk4ip_step(stepper, gamma, step)
                 else:
