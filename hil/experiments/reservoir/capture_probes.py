@@ -123,7 +123,7 @@ class Pulse:
         rise = order[first : first + 2 * each + 1]
         peak = int(rise[size[rise].argmax()])
         # Noise can move the peak along the slow tail, but not the steep edge before it.
-        before = np.take(response / response[peak], np.arange(peak, peak - self.points, -1))
+        before = np.take(response, peak - np.arange(self.points), mode="wrap") / response[peak]
         edge = peak - int(np.argmax(before < 0.5))
         near = np.arange(edge - 2 * each, edge + 3 * each + 1)
         starts = edge + np.arange(-32 * each, 33) / 32
