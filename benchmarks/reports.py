@@ -29,6 +29,11 @@ def start(*arguments):
     )
 
 
+def start_run(values, out):
+    options = [f"--set={key}={value}" for key, value in values.items()]
+    return start("run", "elm-iris", *options, "--out", out)
+
+
 def usage(process):
     """CPU seconds and peak megabytes of a whole process."""
     _, status, used = os.wait4(process.pid, 0)
@@ -47,7 +52,7 @@ def table_of(folder, rows):
 
 def present(title, run, values):
     if not run.exists():
-        hil.run("elm-iris", set=values, out=run)
+        usage(start_run(values, run))  # not in this process, whose peak memory children inherit
     commands = {
         "report": ["report", run],
         "netCDF": ["export", run, run / "export.nc", "--force"],
@@ -75,9 +80,9 @@ def against_pandas(run, folder):
 
 
 def watching(folder, rows):
-    options = [f"--set={key}={value}" for key, value in table_of(folder, rows).items()]
-    alone = usage(start("run", "elm-iris", *options, "--out", folder / "alone"))[0]
-    run, began = start("run", "elm-iris", *options, "--out", folder / "watched"), time.monotonic()
+    values = table_of(folder, rows)
+    alone = usage(start_run(values, folder / "alone"))[0]
+    run, began = start_run(values, folder / "watched"), time.monotonic()
     while not (folder / "watched" / "run.sqlite-wal").exists():
         time.sleep(0.1)
     time.sleep(1)

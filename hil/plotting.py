@@ -16,6 +16,7 @@ CONTROLS = {
     "linear_twin_": "its twin with γ = 0",
     "no_optics_": "no optics",
     "no_filters_": "no filters",
+    "delay_line_": "linear delay line",
 }
 _SCORE_LABELS = {
     "f1": "F1 (macro)",

@@ -27,7 +27,8 @@ _CONTROL_STYLES = {
     "digital_": ("0.3", "-.", 1.0, "+"),
     "linear_twin_": ("0.6", "--", 1.8, "x"),
     "no_optics_": ("black", ":", 1.2, "_"),
-    "no_filters_": ("black", ":", 1.2, "_"),
+    "no_filters_": ("0.6", "--", 1.8, "x"),
+    "delay_line_": ("black", ":", 1.2, "_"),
 }
 
 
