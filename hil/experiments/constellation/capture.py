@@ -31,6 +31,7 @@ from hil.experiments.constellation.receiver import (
     snr_db,
 )
 from hil.job import Job
+from hil.limits import Limits
 from hil.link_parts import MAX_SPANS, Level, walk_off
 from hil.records import Records
 from hil.roles import NOW
@@ -119,6 +120,7 @@ class Capture:
         self.spans = np.array([n for n in self.link.monitored if n <= (keys.spans or MAX_SPANS)])
         self.scenarios = {name: entry for name, entry in keys.scenarios.items() if entry.runs}
         self._check_bench()
+        self._check_baud_rate()
         reach = max(self._distances(scenario)[-1] for scenario in self.scenarios.values())
         stray = walk_off(self.fiber, reach, keys.baud_rate * (1 + keys.roll_off) / 2)
         self.frame = Frame(
@@ -195,6 +197,18 @@ class Capture:
             if parts[name].channels < needed:
                 message = f"{why} need {needed} channels, and it has {parts[name].channels}"
                 raise error(f"instruments.{name}.channels", message)
+
+    def _check_baud_rate(self) -> None:
+        """Ahead of the limits, which would answer with a sample rate."""
+        keys, bounds = self.keys, Limits(self.bench).bounds
+        top, name = min((bounds[n, "sample_rate"][1], n) for n in ("generator", "digitizer"))
+        if keys.baud_rate > (most := top / keys.samples_per_symbol) * (1 + 1e-9):
+            asked, allowed = (format_quantity(rate, "Hz") for rate in (keys.baud_rate, most))
+            message = (
+                f"{asked} is beyond the {name} ({self.bench.instruments[name].driver}) at"
+                f" {keys.samples_per_symbol} samples a symbol; use at most {allowed}"
+            )
+            raise self.job.protocol_file.error("link.baud_rate", message.replace("Hz", "Bd"))
 
     def _first_span(self, scenario: Scenario) -> tuple[float, float]:
         """Its length, and the attenuation behind it."""

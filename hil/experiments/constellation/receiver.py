@@ -67,7 +67,7 @@ class Frame:
         lines = np.zeros(period.stop - period.start, np.complex128)
         lines[self.lines] = self.spectrum(symbols)
         samples = np.arange(self.points) - period.start
-        return np.fft.ifft(lines, norm="forward").take(samples, mode="wrap")
+        return np.asarray(np.fft.ifft(lines, norm="forward").take(samples, mode="wrap"))
 
 
 class Reception(NamedTuple):

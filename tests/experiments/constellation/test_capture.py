@@ -142,9 +142,10 @@ def test_the_scaled_down_link_is_the_same_on_sim_and_emulated():
     assert simulated.snr_db.min() > 18
 
 
-def test_a_plan_refuses_a_baud_rate_beyond_the_instruments():
-    problems = plan(load(LAB | {"link.baud_rate": "200 MBd"}, (5, 0, 0), "coherent-lab")).problems
-    assert "link.baud_rate: the generator's sample_rate of 400 MHz is over" in problems[0]
+@pytest.mark.parametrize("rate", ["126 MBd", "64 GBd"])
+def test_a_plan_refuses_a_baud_rate_beyond_the_instruments(rate):
+    with pytest.raises(InputError, match=f"link.baud_rate: {rate} is beyond .* at most 125 MBd"):
+        plan(load({"link.baud_rate": rate}, bench="coherent-lab"))
 
 
 def test_a_plan_weighs_brillouin_scattering_by_the_signals_width():
