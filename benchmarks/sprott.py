@@ -54,7 +54,6 @@ def theirs(sections, part):
         series = sections[index]
         states = reservoir.run(series[:-1, None])[WARMUP - 4 :]
         features = np.hstack([signal.lfilter(each, 1, states, axis=0) for each in taps])[4:]
-        features -= features.mean(axis=0)
         gram, overlap = features.T @ features + penalty, features.T @ series[WARMUP + 1 :]
         signatures[index] = linalg.cho_solve(linalg.cho_factor(gram), overlap)
     means = signatures[:REFERENCES].mean(axis=0)
@@ -73,7 +72,8 @@ def main(timed):
     start = time.process_time()
     signatures, wrong = theirs(sections, Job.load("reservoir-sprott").bench.reservoir)
     peer = (time.process_time() - start) * (REFERENCES + TESTS) / timed
-    print(f"reservoirpy and SciPy: {peer:.1f} s, {100 * wrong:.3f} % wrong ({peer / seconds:.1f}x)")
+    print(f"reservoirpy and SciPy: {peer:.1f} s ({peer / seconds:.1f}x)")
+    print(f"  {100 * wrong:.3f} % wrong, of the first {timed - REFERENCES} tests of each system")
     apart = np.linalg.norm(stored - signatures, axis=-1) / np.linalg.norm(signatures, axis=-1)
     print(f"signatures differ by {apart.max():.1e} at most")
 

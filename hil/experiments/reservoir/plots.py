@@ -160,6 +160,7 @@ def against_nodes(data: "xarray.Dataset", axes: list[str], wanted: Sequence[str]
                 panel.plot(nodes, values, style, color=f"C{number}", markersize=4)
         has_zero = min(float(medians[prefix + name].min()) for prefix in ("", "delay_line_")) <= 0
         panel.set(xscale="log", yscale="linear" if has_zero else "log")
+        panel.set_ylim(0 if has_zero else None)
         panel.set(xlabel="nodes", ylabel=_LABELS[name])
         panel.set_xticks(nodes[:: -(-len(nodes) // 8)], minor=False)
         panel.set_xticks([], minor=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hil.errors import HilError
 from hil.experiments.reservoir.protocol import SPROTT_SYSTEMS
-from hil.experiments.reservoir.readout import Floats, Rows
+from hil.experiments.reservoir.readout import Floats
 
 _INTERVAL, _SUBSTEPS, _SETTLING = 0.5, 10, 2_000
 _CHUNK = 500_000  # points integrated in one call
@@ -43,14 +43,12 @@ def sprott_sections(letters: str, rounds: int, length: int) -> Floats:
 def signatures(features: Floats, targets: Floats, ridge: float, widths: Sequence[int]) -> Floats:
     """Each section's ridge weights on its first so many columns, for each of the `widths` in turn.
 
-    `features` are (section, row, column), and `targets` (section, row).
+    `features` are (section, row, column), and `targets` (section, row). The fit has no constant.
     """
     products = features.transpose(0, 2, 1) @ features
     if not _suits_normal_equations(products, ridge):
-        return np.hstack([_by_qr(features[..., :width], targets, ridge) for width in widths])
-    centred = targets - targets.mean(axis=1, keepdims=True)
-    totals, overlap = (np.stack([np.ones_like(centred), centred], axis=1) @ features).swapaxes(0, 1)
-    products -= totals[:, :, None] * (totals[:, None] / features.shape[1])
+        return np.hstack([_by_svd(features[..., :width], targets, ridge) for width in widths])
+    overlap = (targets[:, None] @ features)[:, 0]
     return np.hstack([_solve(products[:, :n, :n], overlap[:, :n], ridge) for n in widths])
 
 
@@ -67,24 +65,24 @@ def delay_line_signatures(series: Floats, taps: int, ridge: float) -> Floats:
     for tap in range(taps):
         np.add(products[:, tap, :-1], ends[:, tap], out=products[:, tap + 1, 1:])
     if not _suits_normal_equations(products, ridge):
-        return _by_qr(sliding_window_view(series[:, :-1], taps, axis=1), series[:, taps:], ridge)
-    totals = np.cumsum(np.column_stack([series[:, :rows].sum(axis=1), tail - head]), axis=1)
-    products -= totals[:, :, None] * (totals[:, None] / rows)
+        return _by_svd(sliding_window_view(series[:, :-1], taps, axis=1), series[:, taps:], ridge)
     return _solve(products[:, :-1, :-1], products[:, :-1, -1], ridge)
 
 
 def _suits_normal_equations(products: Floats, ridge: float) -> bool:
-    """They are five times faster than QR, and a signature's usual ridge is large enough for it."""
+    """They are far faster than an SVD, and a signature's usual ridge is large enough for it."""
     return bool(np.trace(products, axis1=1, axis2=2).max() < _WORST_CONDITION * ridge**2)
 
 
 def _solve(gram: Floats, overlap: Floats, ridge: float) -> Floats:
-    return np.linalg.solve(gram + ridge**2 * np.eye(gram.shape[1]), overlap[..., None])[..., 0]
+    penalised = gram + ridge**2 * np.eye(gram.shape[1])
+    return np.asarray(np.linalg.solve(penalised, overlap[..., None])[..., 0], np.float64)
 
 
-def _by_qr(features: Floats, targets: Floats, ridge: float) -> Floats:
-    pairs = zip(features, targets, strict=True)
-    return np.array([Rows.of(x, g[:, None]).fit(ridge).weights[:, 0] for x, g in pairs])
+def _by_svd(features: Floats, targets: Floats, ridge: float) -> Floats:
+    left, singular, right = np.linalg.svd(features, full_matrices=False)
+    gains = singular / (singular**2 + ridge**2)
+    return np.asarray((targets[:, None] @ left * gains[:, None] @ right)[:, 0])
 
 
 def confusion(references: Floats, tests: Floats, whitened: bool) -> NDArray[np.int64]:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
+from sklearn.linear_model import Ridge
 
 from hil.experiments.reservoir import banks, flows, signatures
 from hil.experiments.reservoir.capture import Capture
@@ -159,15 +160,14 @@ def test_signatures_are_ridge_weights(seed, taps, ridge):
     series = np.random.default_rng(seed).normal(1, 1, (2, 40))
     features = np.lib.stride_tricks.sliding_window_view(series[:, :-1], taps, axis=1)
     targets = series[:, taps:]
+    model = Ridge(ridge**2, fit_intercept=False, solver="svd")
     whole, first = (
-        np.array(
-            [ridge_by_stacking(features[n, :, :k], targets[n, :, None], ridge) for n in (0, 1)]
-        )
+        np.array([model.fit(features[n, :, :k], targets[n]).coef_ for n in (0, 1)])
         for k in (taps, 1)
     )
-    assert signatures.delay_line_signatures(series, taps, ridge) == pytest.approx(whole[..., 0])
+    assert signatures.delay_line_signatures(series, taps, ridge) == pytest.approx(whole)
     both = signatures.signatures(features, targets, ridge, (taps, 1))
-    assert both == pytest.approx(np.hstack([whole, first])[..., 0])
+    assert both == pytest.approx(np.hstack([whole, first]))
 
 
 def test_signatures_survive_a_singular_covariance():
