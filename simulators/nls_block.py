@@ -94,3 +94,12 @@ def filter_columns(emit: Emitter, block: Any, factors: Any) -> None:
     """Finish one transform, multiply by the factors, conjugate, and begin the next."""
     lines = map(emit.product, _dft(emit, _rows(emit, block)), _rows(emit, factors))
     _store_rows(emit, block, _dft(emit, [conjugate(emit, row) for row in lines]))
+
+
+@operation(_types.none(PACKS, PACKS, _types.float64, _types.float64))
+def set_phasors(emit: Emitter, block: Any, rates: Any, distance: Any, scale: Any) -> None:
+    """Fill the block with scale exp(i Re(rates) distance)."""
+    spread = emit.spread(distance)
+    angles = [emit.builder.fmul(emit.parts(row)[0], spread) for row in _rows(emit, rates)]
+    phasors = emit.any_phasors(angles)
+    _store_rows(emit, block, [emit.scale(pack, emit.spread(scale)) for pack in phasors])

@@ -38,5 +38,6 @@ def _lobatto(drifts: int) -> NDArray[np.float64]:
 
 
 # By (method, stage).
-KICKS, DRIFTS = np.moveaxis([_SIXTH_ORDER, _lobatto(KICKS_A_STEP), _lobatto(1)], -1, 0).copy()
+_TABLES = np.array([_SIXTH_ORDER, _lobatto(KICKS_A_STEP), _lobatto(1)], np.float64)
+KICKS, DRIFTS = _TABLES[..., 0].copy(), _TABLES[..., 1].copy()
 DISTINCT_DRIFTS = np.count_nonzero(DRIFTS, axis=1)

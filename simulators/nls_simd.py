@@ -139,16 +139,22 @@ class Emitter:
         sine = self.builder.fmul(angle, self.polynomial(square, _SINE_SERIES))
         return self.join(self.polynomial(square, _COSINE_SERIES), sine)
 
-    def any_phasor(self, angle: Any) -> Any:
-        turns = self.builder.fmul(angle, self.constant(1 / math.tau))
-        fraction = self.builder.fsub(turns, self.call("rint", turns))
-        pack = self.small_phasor(
-            self.builder.fmul(fraction, self.constant(math.tau / 2**_HALVINGS))
-        )
+    def any_phasors(self, angles: list[Any]) -> list[Any]:
+        """Stage by stage, so that the processor can overlap their long chains."""
+        builder = self.builder
+        turns = [builder.fmul(angle, self.constant(1 / math.tau)) for angle in angles]
+        fractions = [builder.fsub(turn, self.call("rint", turn)) for turn in turns]
+        scale = self.constant(math.tau / 2**_HALVINGS)
+        packs = [self.small_phasor(builder.fmul(fraction, scale)) for fraction in fractions]
         for _ in range(_HALVINGS):
-            pack = self.product(pack, pack)
+            packs = [self.square(pack) for pack in packs]
         # One Newton step back to modulus 1, or energy would drift over millions of steps.
-        return self.scale(pack, self.polynomial(self.power(pack), [1.5, -0.5]))
+        return [self.scale(pack, self.polynomial(self.power(pack), [1.5, -0.5])) for pack in packs]
+
+    def square(self, pack: Any) -> Any:
+        (a, b), times = self.parts(pack), self.builder.fmul
+        real = self.call("fmuladd", a, a, self.builder.fneg(times(b, b)))
+        return self.join(real, times(self.builder.fadd(a, a), b))
 
 
 def operation(signature: Any, python_operator: Any = None) -> Callable[[Any], Any]:
@@ -271,7 +277,7 @@ def phasor(emit: Emitter, angles: Any) -> Any:
     result = _cgutils.alloca_once(builder, _PAIR)
     with builder.if_else(_cgutils.is_not_null(builder, flags), likely=False) as (large, small):
         with large:
-            builder.store(emit.any_phasor(angle), result)
+            builder.store(emit.any_phasors([angle])[0], result)
         with small:
             builder.store(emit.small_phasor(angle), result)
     return builder.load(result)

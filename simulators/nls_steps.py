@@ -10,6 +10,7 @@ where `rates` is each line's dispersive phase per metre.
 import math
 from typing import NamedTuple
 
+from .nls_block import set_phasors
 from .nls_fft import filter_field, to_lines, to_time
 from .nls_methods import DISTINCT_DRIFTS, DRIFTS, KICKS, RK4IP
 from .nls_simd import LANES, Packs, compiled, conjugate, inlined, phasor, power, times_i, times_real
@@ -34,8 +35,8 @@ def prepare_steps(stepper: Stepper, step: float) -> None:
     scale = 1.0 if rk4ip else 1 / (count * LANES)
     for stage in range(1 if rk4ip else DISTINCT_DRIFTS[stepper.method]):
         distance = step * (0.5 if rk4ip else DRIFTS[stepper.method, stage])
-        for j in range(count):
-            stepper.scratch[stage * count + j] = phasor(stepper.rates[j] * distance) * scale
+        for j in range(0, count, LANES):
+            set_phasors(stepper.scratch + (stage * count + j), stepper.rates + j, distance, scale)
 
 
 @inlined
