@@ -153,7 +153,7 @@ def plan_survey(course: Course, caution: float) -> Course:
     """
     density = _first_steps_per_metre(course)
     if course.stepper.method == SIXTH_ORDER and _kerr_phase(course) < _WEAK_KERR_PHASE:
-        stepper = Stepper(*course.stepper[:-1], np.int64(LOBATTO))
+        stepper = Stepper(*course.stepper[:-1], LOBATTO)
         weak = Course(course.problem, stepper, *course[2:])
         for_beats = _first_steps_per_metre(weak)
         needed = max(for_beats, _second_order_steps_per_metre(weak, 1e-3 / density))
