@@ -35,7 +35,7 @@ def emulated(bench, truth, seed, speed):
 
 def faults():
     with emulated("comb-lab-4port", UNMODELLED, 0, 30) as bench:
-        baseline = hil.check(bench, **REAL)
+        baseline = hil.check(bench, **REAL).or_raise()
     firmware = {
         "new firmware": ({"instruments.laser.emulator.firmware": "0002.0000.0000"}, "laser")
     }
@@ -56,9 +56,9 @@ def false_alarms():
         ) as bench:
             for _ in range(5):
                 result = hil.check(bench, **REAL)
-                if result.metrics["failed"]:
+                if result.error or result.metrics["failed"]:
                     alarms += 1
-                    print(*(line for line in result.summary if "FAIL" in line), sep="\n")
+                    print(result.error or [line for line in result.summary if "FAIL" in line])
     seconds = hil.check("comb-lab").metrics["bench_time_s"]
     print(
         f"{alarms} of 100 healthy checks raised an alarm; one takes {seconds:.0f} s of bench time"
