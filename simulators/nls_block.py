@@ -103,3 +103,14 @@ def set_phasors(emit: Emitter, block: Any, rates: Any, distance: Any, scale: Any
     angles = [emit.builder.fmul(emit.parts(row)[0], spread) for row in _rows(emit, rates)]
     phasors = emit.any_phasors(angles)
     _store_rows(emit, block, [emit.scale(pack, emit.spread(scale)) for pack in phasors])
+
+
+@operation(_types.none(PACKS, _types.float64))
+def kick_block(emit: Emitter, block: Any, strength: Any) -> None:
+    """Replace the conjugate of B by B exp(i strength |B|²)."""
+    powers = map(emit.power, _rows(emit, block))
+    phasors = emit.mostly_small_phasors(
+        [emit.builder.fmul(p, emit.spread(strength)) for p in powers]
+    )
+    fields = [conjugate(emit, row) for row in _rows(emit, block)]
+    _store_rows(emit, block, list(map(emit.product, fields, phasors)))

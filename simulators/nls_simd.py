@@ -7,6 +7,7 @@ registers the processor has. No operation may be reordered, so results repeat.
 import math
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -151,6 +152,20 @@ class Emitter:
         # One Newton step back to modulus 1, or energy would drift over millions of steps.
         return [self.scale(pack, self.polynomial(self.power(pack), [1.5, -0.5])) for pack in packs]
 
+    def mostly_small_phasors(self, angles: list[Any]) -> list[Any]:
+        builder, limit = self.builder, self.constant(_SMALL_ANGLE**2)
+        worst = reduce(self.larger, [builder.fmul(angle, angle) for angle in angles])
+        flags = builder.bitcast(builder.fcmp_ordered(">", worst, limit), ir.IntType(LANES))
+        results = [_cgutils.alloca_once(builder, _PAIR) for _ in angles]
+        with builder.if_else(_cgutils.is_not_null(builder, flags), likely=False) as (large, small):
+            with large:
+                for pack, result in zip(self.any_phasors(angles), results, strict=True):
+                    builder.store(pack, result)
+            with small:
+                for angle, result in zip(angles, results, strict=True):
+                    builder.store(self.small_phasor(angle), result)
+        return list(map(builder.load, results))
+
     def square(self, pack: Any) -> Any:
         (a, b), times = self.parts(pack), self.builder.fmul
         real = self.call("fmuladd", a, a, self.builder.fneg(times(b, b)))
@@ -270,17 +285,7 @@ def largest(emit: Emitter, pack: Any) -> Any:
 @operation(PACK(PACK))
 def phasor(emit: Emitter, angles: Any) -> Any:
     """exp(i Re(z))."""
-    builder = emit.builder
-    angle = emit.parts(angles)[0]
-    is_large = builder.fcmp_ordered(">", builder.fmul(angle, angle), emit.constant(_SMALL_ANGLE**2))
-    flags = builder.bitcast(is_large, ir.IntType(LANES))
-    result = _cgutils.alloca_once(builder, _PAIR)
-    with builder.if_else(_cgutils.is_not_null(builder, flags), likely=False) as (large, small):
-        with large:
-            builder.store(emit.any_phasors([angle])[0], result)
-        with small:
-            builder.store(emit.small_phasor(angle), result)
-    return builder.load(result)
+    return emit.any_phasors([emit.parts(angles)[0]])[0]
 
 
 @operation(_types.complex128(PACKS, _types.intp))

@@ -10,10 +10,10 @@ where `rates` is each line's dispersive phase per metre.
 import math
 from typing import NamedTuple
 
-from .nls_block import set_phasors
+from .nls_block import kick_block, set_phasors
 from .nls_fft import filter_field, to_lines, to_time
 from .nls_methods import DISTINCT_DRIFTS, DRIFTS, KICKS, RK4IP
-from .nls_simd import LANES, Packs, compiled, conjugate, inlined, phasor, power, times_i, times_real
+from .nls_simd import LANES, Packs, compiled, conjugate, inlined, power, times_i, times_real
 
 
 class Stepper(NamedTuple):
@@ -42,8 +42,8 @@ def prepare_steps(stepper: Stepper, step: float) -> None:
 @inlined
 def _kick(conjugated: Packs, count: int, strength: float) -> None:
     """Replace the conjugate of B by B exp(i strength |B|²)."""
-    for j in range(count):
-        conjugated[j] = conjugate(conjugated[j]) * phasor(power(conjugated[j]) * strength)
+    for start in range(0, count, LANES):
+        kick_block(conjugated + start, strength)
 
 
 @inlined
