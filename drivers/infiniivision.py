@@ -69,7 +69,7 @@ class InfiniiVision(Scope, Digitizer):
         dividers = (step * 10**decade for decade in count() for step in (1, 2, 4, 5))
         acquired = next(n for divider in dividers if (n := at_full_rate / divider) <= self._depth)
         sent = int(acquired / math.ceil(acquired / request.most_points))
-        return Sampling(request.window, sent, noise_gain(sent / (request.window * rate)))
+        return Sampling(request.window, sent, noise_gain(max(sent / (request.window * rate), 1.0)))
 
     def ranges(self) -> Mapping[str, tuple[float, float]]:
         return {

@@ -135,7 +135,9 @@ class Link:
             self._send(query)
             passed = ""
             try:
-                while not re.search(pattern, line := self._raw_line().decode("latin-1").strip()):
+                while not re.search(
+                    pattern, line := self.read_raw_line().decode("latin-1").strip()
+                ):
                     passed = line or passed
             except TimeoutError:
                 if passed:
@@ -156,7 +158,7 @@ class Link:
         self.transport.write(data, self._time_left(), secret)
 
     def read_line(self) -> str:
-        line = self._raw_line().strip(b" \r\n").decode("latin-1")
+        line = self.read_raw_line().strip(b" \r\n").decode("latin-1")
         if not (line.isascii() and line.isprintable()):
             raise self.nonsense(line)
         return line
@@ -237,7 +239,7 @@ class Link:
             raise InstrumentError(f"{self.name}: cannot send {request!a}; use one line of ASCII")
         self.write(command.encode() + self.terminator, request, secret)
 
-    def _raw_line(self) -> bytes:
+    def read_raw_line(self) -> bytes:
         searched = 0
         while (end := self._received.find(self.terminator[-1], searched)) < 0:
             searched = len(self._received)

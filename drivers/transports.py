@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from hil.forking import keep_from_children
+
 Result = TypeVar("Result")
 
 CHUNK = 1 << 16
@@ -84,6 +86,7 @@ class SocketTransport:
     def _connect(self, candidate: Any, timeout: float) -> None:
         self.close()
         self._socket = socket.socket(*candidate[:3])
+        keep_from_children(self._socket)
         # Otherwise a query that follows a setting waits some 40 ms for an acknowledgement.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.settimeout(max(timeout, 1e-3))
@@ -119,6 +122,7 @@ class SerialTransport:
                 message = "permission denied; join the group that owns the port, often 'dialout'"
                 raise UnusableError(message) from error
             raise OSError(f"no such serial port: {error}") from error
+        keep_from_children(self._port)
 
     def close(self) -> None:
         if self._port is not None:

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hil.api import analyze, compare, load, off, plan, resume, run
+    from hil.api import analyze, compare, export, load, off, plan, predict, report, resume, run
     from hil.errors import HilError, InputError
+    from hil.experiments.constellation.codec import compress, restore
     from hil.experiments.elm.transformer import CombTransformer
     from hil.experiments.health.api import calibrate, check
-    from hil.prediction import predict
     from hil.profile import Profile
     from hil.runs import Result
     from hil.session import Session, open
@@ -24,18 +24,23 @@ __all__ = [
     "calibrate",
     "check",
     "compare",
+    "compress",
+    "export",
     "load",
     "off",
     "open",
     "plan",
     "predict",
+    "report",
+    "restore",
     "resume",
     "run",
 ]
 
 # Imported on first use, so that `hil --help` starts at once.
 _HOMES = {"HilError": "errors", "InputError": "errors", "Profile": "profile"}
-_HOMES |= {"Session": "session", "open": "session", "predict": "prediction"}
+_HOMES |= {"Session": "session", "open": "session"}
+_HOMES |= dict.fromkeys(("compress", "restore"), "experiments.constellation.codec")
 _HOMES |= {"CombTransformer": "experiments.elm.transformer"}
 _HOMES |= dict.fromkeys(("calibrate", "check"), "experiments.health.api")
 

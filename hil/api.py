@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hil import comparison, planning, runs
-from hil.bench import Bench
 from hil.catalog import PathLike
 from hil.errors import InputError
 from hil.experiment import Experiment
-from hil.hardware import switch_off
 from hil.interrupts import deferred_signals
-from hil.job import Job, Overrides, read_bench
+from hil.job import Job, Overrides
+from hil.off_switch import switch_off
+from hil.prediction import prediction_job
 from hil.records import Records
 from hil.runs import Result
 from hil.store import FORMAT_VERSION, Store
@@ -38,7 +38,7 @@ def run(
     """Do what `hil run` does. A run that does not finish is stored, and its error raised."""
     job, folder = Job.load(protocol, bench, set, seed), Path(out) if out else None
     chosen, farm = job.backend(backend, transcript), Workers(workers, scheduler)
-    return _finished(runs.start(job, chosen, folder, runs.Audience(), workers=farm))
+    return runs.start(job, chosen, folder, runs.Audience(), workers=farm).or_raise()
 
 
 def plan(
@@ -60,13 +60,29 @@ def resume(
     scheduler: str | None = None,
 ) -> Result:
     """Measure what a run still lacks. `bench` supplies new addresses, and nothing else."""
-    return _finished(runs.resume(Path(run), runs.Audience(), bench, Workers(workers, scheduler)))
+    return runs.resume(Path(run), runs.Audience(), bench, Workers(workers, scheduler)).or_raise()
+
+
+def predict(
+    run: PathLike,
+    data: PathLike,
+    *,
+    backend: str | None = None,
+    bench: PathLike | None = None,
+    out: PathLike | None = None,
+) -> Result:
+    """Do what `hil predict` does. `hil.load` of the result has the `prediction` of each row."""
+    job, folder = prediction_job(run, data, bench, backend), Path(out) if out else None
+    return runs.start(job, job.backend(backend), folder, runs.Audience()).or_raise()
 
 
 def off(bench: PathLike, *, set: Overrides | None = None) -> list[str]:
-    """End any run on a real bench and switch it off. Returns the instruments confirmed off."""
+    """End any run on a real bench and switch it off. Returns the instruments confirmed off.
+
+    `bench` may also be a protocol or a run's folder.
+    """
     with deferred_signals():
-        return switch_off(read_bench(bench, set or {}).validate(Bench))
+        return switch_off(bench, set or {})
 
 
 def analyze(run: PathLike, *, set: Overrides | None = None) -> Result:
@@ -130,11 +146,3 @@ def as_dataset(
         },
         attrs=attributes,
     )
-
-
-def _finished(result: Result) -> Result:
-    if result.error is not None:
-        if result.run:
-            result.error.add_note(f"The run so far is in {result.run}")
-        raise result.error
-    return result

@@ -57,7 +57,7 @@ def _load_driver(name: str) -> type[Instrument]:
     return cast("type[Instrument]", driver)
 
 
-def _parse_part(place: str, entry: Any) -> Part:
+def parse_part(place: str, entry: Any) -> Part:
     if not isinstance(entry, dict):
         raise MisplacedError((place,), "expected 'key: value' entries here")
     driver = None
@@ -93,7 +93,7 @@ def _parse_instruments(entries: Any) -> dict[str, Part]:
         if place not in PLACES:
             raise MisplacedError((place,), f"unknown instrument; {suggest(place, PLACES)}")
     present = [place for place in PLACES if entries.get(place) is not None]
-    return {place: _parse_part(place, entries[place]) for place in present}
+    return {place: parse_part(place, entries[place]) for place in present}
 
 
 class Recovery(Section):

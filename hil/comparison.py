@@ -81,7 +81,8 @@ def _read(folder: Path) -> tuple[str, Job, dict[str, Variable]]:
     with Store.open(folder) as store, store.transaction():
         job, facts = Job.stored(store), store.facts()
         if job.experiment.compared is None:
-            raise InputError(f"{folder}: runs of '{facts['experiment']}' cannot be compared")
+            kind = "sweeps" if job.protocol.sweep else f"runs of '{facts['experiment']}'"
+            raise InputError(f"{folder}: {kind} cannot be compared")
         where = describe_backend(facts["backend"], facts["emulators"])
         return f"{folder.resolve().name} on {where}", job, job.experiment.variables(store)
 
@@ -93,6 +94,10 @@ def compare(run: Path, other: Path | None = None) -> Comparison:
         other_variables = other_job.experiment.variables(other_job.simulate())
     else:
         other_name, other_job, other_variables = _read(other)
+        for needed in job.experiment.compared_inputs:
+            own, others = (each.experiment.inputs.get(needed, ()) for each in (job, other_job))
+            if not np.array_equal(own, others):
+                raise InputError(f"{run} and {other} did not measure the same rows")
     key = str(job.experiment.compared)
     ours, theirs = variables[key], other_variables.get(key)
     if theirs is None or (ours.dims, ours.values.shape) != (theirs.dims, theirs.values.shape):

@@ -16,7 +16,10 @@ from hil.tables import Table, TextColumnError, read_table
 
 MAX_CLASSES = 100
 _MIN_COUNTER_ROWS = 8  # fewer consecutive integers may be chance
-_IDENTIFIER_NAME = re.compile(r"(.*[\s_.-])?(id|index|nr|no|number)\.?|#|unnamed: 0", re.IGNORECASE)
+_MIN_SORTED_ROWS = 20
+_ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z](ID|Id)")
+_CLOCK_NAME = re.compile(r"time|date|epoch", re.IGNORECASE)
+_COUNTER_NAME = re.compile(r"(.*[\s_.-])?(index|nr|no|number)\.?|#|unnamed: 0", re.IGNORECASE)
 _MEASURED = re.compile(r"\s*[$€£<>~]?[-+−]?\d[\d.,' ]*[^\d]*")
 
 Task = Literal["classification", "regression"]
@@ -90,7 +93,8 @@ def load_dataset(
         key = "ignore" if target_column in ignored else "features"
         raise InputError(f"{source}: {target!r} is the target; remove it from data.{key}")
     others = [i for i in range(len(table.names)) if i != target_column and i not in ignored]
-    identifiers = [] if chosen else [i for i in others if names_the_rows(table, i)]
+    labels, classes = _read_target(table, target_column, task)
+    identifiers = [] if chosen else [i for i in others if _names_rows(table, i)]
     columns = [i for i in chosen or others if i not in identifiers and i not in ignored]
     if not columns:
         raise InputError(
@@ -98,27 +102,31 @@ def load_dataset(
             " list them in data.features"
         )
     values = _read_features(table, columns)
-    labels, classes = _read_target(table, target_column, task)
     names = (tuple(table.names[i] for i in group) for group in (columns, identifiers))
     return Dataset(values, labels, classes, *names)
 
 
-def names_the_rows(table: Table, column: int) -> bool:
-    """Whether a column is an identifier, which would give the classes of a sorted file away."""
+def _names_rows(table: Table, column: int) -> bool:
+    """An identifier or a clock would give the target of a sorted file away."""
+    name = table.names[column]
     if len(table) < _MIN_COUNTER_ROWS:
         return False
-    named = bool(_IDENTIFIER_NAME.fullmatch(table.names[column]))
+    labelled, counter = (bool(each.fullmatch(name)) for each in (_ID_NAME, _COUNTER_NAME))
     try:
         values = table.numbers([column])[:, 0]
     except TextColumnError:
         cells = table.cells(column)
         # Numbers with a unit or a thousands separator are a feature to mend, not names.
-        return named or (len(set(cells)) == len(cells) and not _MEASURED.fullmatch(cells[0]))
+        distinct = len(set(cells)) == len(cells) and not _MEASURED.fullmatch(cells[0])
+        return labelled or counter or distinct
     except InputError:
         return False
-    if (values != values.round()).any():
-        return False
-    return len(np.unique(values)) >= 0.9 * len(values) if named else _counts_rows(values)
+    whole = not (values % 1).any()
+    rises = len(values) >= _MIN_SORTED_ROWS and (np.diff(values) > 0).all()
+    if rises and (whole or _CLOCK_NAME.search(name)):
+        return True
+    named = labelled or (counter and len(np.unique(values)) >= 0.9 * len(values))
+    return _counts_rows(values) or (named and whole)
 
 
 def class_name(value: float) -> str:

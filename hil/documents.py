@@ -151,6 +151,12 @@ class _PlainDumper(yaml.SafeDumper):
     }
 
 
+for _kind in (bool, int, float):
+    _PlainDumper.add_representer(
+        _kind, lambda dumper, value: dumper.represent_str(str(value).lower())
+    )
+
+
 class _Reader:
     """Builds plain data from YAML's node graph, within the limits and with no repeated key."""
 

@@ -62,8 +62,9 @@ class Experiment(ABC):
     origins: ClassVar[Mapping[Key, str]] = {}
     # Keys, and sections of keys, that `hil analyze` may change because no reading depends on them.
     analysis_keys: ClassVar[tuple[str, ...]] = ()
-    # The variable that `hil compare` looks at.
+    # The variable that `hil compare` looks at, and the inputs that two runs must share for that.
     compared: str | None = None
+    compared_inputs: ClassVar[tuple[str, ...]] = ()
     # The experiment behind `hil predict`. Its protocol is this one's with a `predict` section.
     predictor: ClassVar[str | None] = None
     # For sweeps: the keys that `read_inputs` depends on (None for any); the variables to stack
@@ -72,7 +73,7 @@ class Experiment(ABC):
     input_keys: ClassVar[tuple[str, ...] | None] = None
     swept_variables: ClassVar[tuple[str, ...]] = ()
     tappable: ClassVar[bool] = False
-    ranking: ClassVar[tuple[str, int] | None] = None
+    ranking: tuple[str, int] | None = None
 
     def __init__(self, job: "Job", inputs: Arrays | None = None) -> None:
         self.job = job

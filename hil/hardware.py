@@ -1,21 +1,18 @@
 """The `hardware` back-end: real drivers at the bench file's addresses, under a watchdog."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from hil.bench import MANUAL, Bench, driver_class
 from hil.clock import Clock, WallClock
-from hil.errors import HilError, InputError, UnsafeError
+from hil.errors import InputError
 from hil.guard.leash import Leash
-from hil.guard.locks import InstrumentLocks, describe_this_process
 from hil.manual import manual
 from hil.parts import Part
 from hil.roles import ROLES, Instrument
 from hil.safe_state import make_safe
 from hil.transcripts_recorder import RecordedBackend
-
-STOP_WAIT = 8.0  # wall seconds that `hil off` gives a run to end before it acts regardless
 
 
 def _real_instrument(name: str, part: Part, clock: Clock) -> Instrument:
@@ -72,16 +69,25 @@ class HardwareBackend(RecordedBackend):
 class Switchboard:
     """Reaches the instruments that can be switched off, from outside a run."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, faults: Mapping[str, str] | None = None) -> None:
+        """`faults` says why a source is missing from the bench."""
         self.clock = wall_clock(bench)
         parts = {n: part for n, part in bench.instruments.items() if ROLES[part.role].safe_state}
         self.by_hand = [name for name, part in parts.items() if part.driver == MANUAL]
         wired = {name: part for name, part in parts.items() if name not in self.by_hand}
-        self.instruments = _real_instruments(wired, self.clock)
+        self.faults = dict(faults or {})
+        self.instruments: dict[str, Instrument] = {}
+        for name, part in wired.items():
+            try:
+                self.instruments[name] = _real_instrument(name, part, self.clock)
+            except InputError as error:
+                if not bench.has_addresses:
+                    raise
+                self.faults[name] = str(error)
 
     def make_safe(self) -> dict[str, str]:
         try:
-            problems = make_safe(self.instruments, self.clock)
+            problems = make_safe(self.instruments, self.clock, unreachable=self.faults)
         finally:
             for instrument in self.instruments.values():
                 instrument.close()
@@ -89,16 +95,3 @@ class Switchboard:
 
     def worth_retrying(self, problems: Mapping[str, str]) -> bool:
         return any(name in problems for name in self.instruments)
-
-
-def switch_off(bench: Bench) -> list[str]:
-    """End any run on the bench, then make it safe. Returns the instruments confirmed off."""
-    switchboard, locks = Switchboard(bench), InstrumentLocks(bench)
-    locks.request_stop()
-    with ExitStack() as stack:
-        with suppress(HilError):  # no lock may stand between a user and the off switch
-            stack.enter_context(locks.held(describe_this_process(), STOP_WAIT))
-        problems = switchboard.make_safe()
-    if problems:
-        raise UnsafeError(problems.values())
-    return list(switchboard.instruments)

@@ -55,6 +55,13 @@ def change_bench(document: Document, overrides: Overrides) -> Document:
     return document.with_values(values, f"--set {_BENCH_PREFIX}")
 
 
+def bench_of(protocol: Document, named: object, folder: Path) -> Document:
+    """The bench that a protocol in `folder` names, or has written in place."""
+    if isinstance(named, dict):
+        return _with_base(protocol.section("bench"), folder)
+    return _bench_named_in(protocol, "bench", named, folder, 0)
+
+
 def _bench_named_in(
     document: Document, key: str, name: object, folder: Path, depth: int
 ) -> Document:
@@ -124,13 +131,9 @@ class Job:
         if bench is not None:
             document = document.with_values({"bench": Path(bench).as_posix()}, "--", literal=True)
         named = document.validate(_experiment_type(document).protocol_type).bench
-        if isinstance(named, dict):
-            bench_file = _with_base(document.section("bench"), path.parent)
-        else:
-            bench_file = _bench_named_in(document, "bench", named, path.parent, 0)
         return cls(
             document,
-            change_bench(bench_file, for_bench),
+            change_bench(bench_of(document, named, path.parent), for_bench),
             Folders(path.parent.resolve(), Path.cwd()),
         )
 
@@ -216,12 +219,18 @@ class Job:
     def with_addresses_of(self, other: Document) -> "Job":
         """The same job, with the instruments wherever the bench `other` has them.
 
-        Their passwords come along, since a run does not store them.
+        Their passwords come along, since a run does not store them, and so does `on_failure`.
         """
         bench = other.validate(Bench)
-        changes: dict[str, object] = {"bench.emulated": other.data.get("emulated")}
-        for name in self.bench.instruments.keys() & bench.instruments.keys():
-            part, at = bench.instruments[name], f"bench.instruments.{name}."
+        for name in self.bench.instruments.keys() | bench.instruments.keys():
+            then, now = (each.instruments.get(name) for each in (self.bench, bench))
+            if not (then and now and str(then.driver).lower() == str(now.driver).lower()):
+                raise InputError(f"{other.name}: its {name} is not the run's; start a new run")
+        changes: dict[str, object] = {
+            f"bench.{key}": other.data.get(key) for key in ("emulated", "on_failure")
+        }
+        for name, part in bench.instruments.items():
+            at = f"bench.instruments.{name}."
             changes[at + "address"] = json.dumps(part.address)
             if "password" in part.options:
                 changes[at + "options.password"] = json.dumps(part.options["password"])

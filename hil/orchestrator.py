@@ -1,5 +1,6 @@
 """The one loop that turns stages into stored readings, on whichever back-end."""
 
+import math
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ from hil.steps import Block, Stage
 COMMIT_INTERVAL = 0.25  # wall seconds
 AUDIT_INTERVAL = 1.0  # bench seconds, at most a block more
 LIGHT_LOST = 0.5  # a reference under this share of the first one ends the run
+DIM = 0.05  # a block under this share of the first reference is measured again, after a reference
 WORKING_SILENCE = 60.0  # wall seconds allowed for writing to disk
 THINKING_TIME = 600.0  # and for an experiment to build its next stage
 
@@ -51,6 +53,10 @@ def _next_stage(station: Station, stages: Iterator[Stage]) -> Stage | None:
         if wait([outcome], timeout=0.05).done:
             return outcome.result()
     raise HilError(f"the experiment built no stage in {THINKING_TIME:g} s")
+
+
+class _DimBlockError(HilError):
+    """The light may have been lost since the last reference."""
 
 
 class _Probe:
@@ -86,6 +92,8 @@ class _StageRun:
         self.audited = self.done  # settings are known to have held for the blocks before it
         self.verified = 0  # and the light, by a reference
         self.first_total: float | None = None
+        self.doubted: set[int] = set()  # blocks that were dim once
+        self.dim_by_right = math.inf  # half of what the dimmest of them read the second time
         self.stretch = 0
         self.times: list[float] = []
         self.marks: list[tuple[int, bool, int]] = []  # block, is a reference, triggers so far
@@ -113,6 +121,8 @@ class _StageRun:
             try:
                 self._measure()
                 return
+            except _DimBlockError:
+                continue
             except LinkError as fault:
                 self._salvage()
                 faults = 1 if self.done > furthest else faults + 1
@@ -213,8 +223,25 @@ class _StageRun:
         done = int(block[-1] + 1 - is_reference[-1])
         self.store.append(self.stage.name, done, readings)
         self.done = done
+        if self.stage.reference and (dim := self._first_dim_block(readings)) is not None:
+            self._withdraw(max(dim - 1, 0))  # the light may have gone during the one before
+            raise _DimBlockError
         if self.progress:
             self.progress(self.stage, done, readings)
+
+    def _first_dim_block(self, readings: Readings) -> int | None:
+        """References come seldom, and a run may be stopped before the next. Some rows are dim."""
+        light = readings.values.reshape(len(readings.values), -1).sum(axis=1)[~readings.reference]
+        blocks, position = np.unique(readings.block[~readings.reference], return_inverse=True)
+        totals = np.bincount(position, light)
+        least = max(DIM * (self.first_total or 0.0), self.stage.least_reference)
+        for block, total in zip(blocks[totals < least], totals[totals < least], strict=True):
+            if total < self.dim_by_right:
+                if block not in self.doubted:
+                    self.doubted.add(int(block))
+                    return int(block)
+                self.dim_by_right = total / 2 if total > 0 else -math.inf
+        return None
 
     def _totals(self, readings: Readings) -> NDArray[Any]:
         """The light in each reference."""
@@ -235,7 +262,7 @@ class _StageRun:
         self.verified = int(readings.references().block[-1])
 
     def _salvage(self) -> None:
-        with suppress(LinkError), self.station.clock.watched_by():
+        with suppress(LinkError, _DimBlockError), self.station.clock.watched_by():
             self._commit()
 
     def _withdraw(self, block: int) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hil.backend import Exposure, Twin
-from hil.bench import Bench
+from hil.bench import NO_FIBER, Bench
 from hil.documents import Document
 from hil.errors import LightLostError, LimitError, OverRangeError
 from hil.job import Job, change_bench, choose_backend
@@ -112,7 +112,7 @@ def _could_be_real(bench: Bench) -> bool:
 
 
 def _judge_ratings(result: Plan, bench: Bench, exposure: dict[str, Exposure]) -> None:
-    ratings: dict[str, Ratings] = {"fiber": bench.fiber.limits}
+    ratings: dict[str, Ratings] = {} if bench.fiber == NO_FIBER else {"fiber": bench.fiber.limits}
     if bench.attenuator.loss:
         ratings["attenuator"] = bench.attenuator.limits
     for name, part in bench.instruments.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 from hil import runs
 from hil.catalog import PathLike
 from hil.errors import InputError
-from hil.job import Folders, Job
+from hil.job import Folders, Job, read_bench
 from hil.store import Store
 
 
@@ -13,24 +13,19 @@ def prediction_job(
     run: PathLike, data: PathLike, bench: PathLike | None, backend: str | None
 ) -> Job:
     with Store.open(Path(run)) as store:
-        trained = runs.job_to_rerun(store, bench, backend)
+        trained = Job.stored(store, drivers=bench is None)
     predictor = trained.experiment_type.predictor
     if trained.protocol.sweep or predictor is None:
         kind = "a sweep" if trained.protocol.sweep else f"a run of {trained.protocol.experiment}"
         raise InputError(f"{run} is {kind}, which keeps no weights; predict from a single elm run")
-    values = {"experiment": predictor, "predict.run": Path(run), "predict.source": Path(data)}
+    values = {
+        "experiment": predictor,
+        "description": "",
+        "predict.run": Path(run),
+        "predict.source": Path(data),
+    }
     protocol = trained.protocol_file.with_values(values, literal=True)
-    return Job(protocol, trained.bench_file, Folders(trained.folders.protocol, Path.cwd()))
-
-
-def predict(
-    run: PathLike,
-    data: PathLike,
-    *,
-    backend: str | None = None,
-    bench: PathLike | None = None,
-    out: PathLike | None = None,
-) -> runs.Result:
-    """Do what `hil predict` does. `hil.load` of the result has the `prediction` of each row."""
-    job, folder = prediction_job(run, data, bench, backend), Path(out) if out else None
-    return runs.start(job, job.backend(backend), folder, runs.Audience()).or_raise()
+    if bench is None and backend == "hardware":
+        runs.require_passwords(trained)
+    bench_file = trained.bench_file if bench is None else read_bench(bench, {})
+    return Job(protocol, bench_file, Folders(trained.folders.protocol, Path.cwd()))

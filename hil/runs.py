@@ -23,7 +23,7 @@ from hil.interrupts import deferred_signals, immediate_signals
 from hil.job import Job, Overrides, read_bench
 from hil.limits import Limits
 from hil.orchestrator import WORKING_SILENCE, Progress, measure
-from hil.planning import plan
+from hil.planning import Plan, plan
 from hil.roles import EMULATED_SERIAL, Identity
 from hil.station import Station
 from hil.store import Store, require_vacant, timestamp
@@ -95,29 +95,36 @@ def start(
 def resume(
     folder: Path, audience: Audience, bench: PathLike | None = None, workers: Workers = ALL_CORES
 ) -> Result:
-    """Measure what a run still lacks. `bench` supplies new addresses, and nothing else."""
+    """Measure what a run still lacks. `bench` supplies new addresses."""
     with Store.open(folder, write=True) as store:
         facts = store.facts()
         if facts["status"] == "finished":
             return _result(
                 store, Job.stored(store), Analysis(facts["metrics"], {}, facts["details"])
             )
-        job = job_to_rerun(store, bench, facts["backend"])
-        _require_same_inputs(job)
+        job, real = Job.stored(store, drivers=True), facts["backend"] == "hardware"
+        if bench is not None:
+            today = read_bench(bench, {})
+            job = job.with_addresses_of(today)
+            if real:  # the run must also be safe on the bench as this file has it
+                _require_sound(plan(Job(job.protocol_file, today, job.folders, store.arrays())))
+        elif real:
+            require_passwords(job)
+        if all(folder.is_dir() for folder in job.folders):
+            _require_same_inputs(job)
+        else:
+            audience.notify(
+                "the run's project folder is gone; going on with the data that it stored"
+            )
         return _Session(job, job.backend(facts["backend"]), audience, store=store).carry_out(
             workers
         )
 
 
-def job_to_rerun(store: Store, bench: PathLike | None, backend: str | None) -> Job:
-    """A stored run's job with its drivers. `bench` supplies new addresses, and nothing else."""
-    job = Job.stored(store, drivers=True)
-    if bench is not None:
-        return job.with_addresses_of(read_bench(bench, {}))
+def require_passwords(job: Job) -> None:
     for name, part in job.bench.instruments.items():
-        if backend == "hardware" and part.options.get("password"):
+        if part.options.get("password"):
             raise InputError(f"the {name}'s password is not stored; give --bench FILE")
-    return job
 
 
 def analyze(folder: Path, overrides: Overrides) -> Result:
@@ -138,12 +145,16 @@ def analyze(folder: Path, overrides: Overrides) -> Result:
 def _result(store: Store, job: Job, analysis: Analysis) -> Result:
     facts = store.facts()
     files = [store.folder / name for name in job.experiment.files(analysis) if store.folder]
+    heading = [job.protocol.description] if job.protocol.description else []
+    if not store.stage_names() and not job.protocol.sweep:
+        heading.append("Nothing was measured or simulated: the data came from files.")
+    written = [f"Written: {path}" for path in files if path.exists()]
     return Result(
         store.folder and store.folder.resolve(),
         facts["backend"],
         store.status(),
         analysis.metrics,
-        job.experiment.summary(analysis) + [f"Written: {path}" for path in files if path.exists()],
+        [*heading, *job.experiment.summary(analysis), *written],
         facts["emulators"],
         details=analysis.details,
     )
@@ -188,9 +199,7 @@ class _Session:
                 job.experiment.preflight(self.backend)
         if self.backend.real:
             expected = plan(job)
-            if expected.problems:
-                lines = ["the plan for this run fails, so nothing was touched:", *expected.problems]
-                raise LimitError("\n  ".join(lines))
+            _require_sound(expected)
             for warning in expected.warnings:
                 self._notify(f"warning: {warning}")
             self._notify(f"planned: {format_duration(expected.duration_s)} for the whole run")
@@ -274,6 +283,12 @@ class _Session:
                 self.store.log("notice", text)
         else:
             self.early_notices.append(text)
+
+
+def _require_sound(expected: Plan) -> None:
+    if expected.problems:
+        lines = ["the plan for this run fails, so nothing was touched:", *expected.problems]
+        raise LimitError("\n  ".join(lines))
 
 
 def _require_same_inputs(job: Job) -> None:

@@ -9,10 +9,13 @@ from hil.roles import Instrument
 
 
 def make_safe(
-    instruments: Mapping[str, Instrument], clock: Clock, connected: Collection[str] = ()
+    instruments: Mapping[str, Instrument],
+    clock: Clock,
+    connected: Collection[str] = (),
+    unreachable: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
     """Amplifier, then laser, then the rest. Returns why, for each one not confirmed off."""
-    problems: dict[str, str] = {}
+    problems = {name: _unconfirmed(name, why) for name, why in (unreachable or {}).items()}
     order = sorted(instruments, key=lambda name: (name != "amplifier", name != "laser"))
     with clock.watched_by():
         for name in order:
@@ -25,8 +28,12 @@ def make_safe(
                 try:
                     _switch_off(instruments[name], name in connected)
                 except Exception as error:
-                    problems[name] = f"{name}: NOT CONFIRMED OFF ({error})"
+                    problems[name] = _unconfirmed(name, error)
     return problems
+
+
+def _unconfirmed(name: str, why: object) -> str:
+    return f"{name}: NOT CONFIRMED OFF ({why})"
 
 
 def _switch_off(instrument: Instrument, connected: bool) -> None:

@@ -58,10 +58,11 @@ class Station:
 
     def audit(self) -> None:
         """Raise if a setting changed behind our back: by a reboot, an interlock or a hand."""
-        for name, setting in self.controls.changed():
-            if (name, setting) in (EMISSION, PUMP):
-                # Someone may have switched it off for a reason, so it is not switched on again.
-                raise LightLostError(f"the {name} was switched from outside, or by its interlock")
+        changed = self.controls.changed()
+        for name, _ in {EMISSION, PUMP}.intersection(changed):
+            # Someone may have switched it off for a reason, so it is not switched on again.
+            raise LightLostError(f"the {name} was switched from outside, or by its interlock")
+        for name, setting in changed:
             error = LinkError(f"{name}: its {setting} changed by itself")
             error.instrument = name
             raise error
@@ -107,6 +108,9 @@ class Station:
                 if self.controls.get(key):
                     self.notify(f"the {key[0]} was found on; switching it off")
                     lit = True
+        except LinkError as error:
+            error.args = (f"{error}; whether its light is on is unknown",)
+            raise
         finally:
             if lit:
                 self._leave(None)

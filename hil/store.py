@@ -201,6 +201,7 @@ class Store(Records):
         """So that a copy of the database alone is whole, and opens on read-only media."""
         with suppress(sqlite3.Error):  # a reader is attached, or the disk is full
             self._db.execute("PRAGMA busy_timeout=100")
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # works beside an idle reader
             self._db.execute("PRAGMA journal_mode=DELETE")
 
 

@@ -194,9 +194,10 @@ def _columns(
     while chunk := list(islice(records, max(_CHUNK_CELLS // width, 50))):
         for line, cells in chunk:
             if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
+                expected = f"line {header_line} names" if header_line else "the table has"
                 raise InputError(
                     f"{path}, line {line}: the row starting with {cells[0][:60]!r} has "
-                    f"{len(cells)} cell(s), but line {header_line} names {width} column(s); give "
+                    f"{len(cells)} cell(s), but {expected} {width} column(s); give "
                     "it one cell for each, quoting any that holds the separator, or delete it"
                 )
             lines.append(line)

@@ -87,10 +87,10 @@ class CombOptics:
             field *= transmission(self.parts["encoder"], masks, bins, 1, self.seed)
         return bins, field
 
-    def delivered(
+    def launched(
         self, sources: Sequence[Source], keys: NoiseKeys = (), probe: Probe | None = None
-    ) -> tuple[Bins, Floats]:
-        """The power in each bin at the selector's input, for one of `batches`."""
+    ) -> tuple[Bins, Fields, Floats]:
+        """The field into the fibre, and the power of the amplifier's glow in each bin."""
         fiber = self.bench.fiber
         bins, field = self.encoded(sources, keys, probe)
         bins = bins._replace(
@@ -107,6 +107,14 @@ class CombOptics:
                 field * ratio(-fiber.coupling_loss / 2),
                 glow * ratio(-fiber.coupling_loss),
             )
+        return bins, field, glow
+
+    def delivered(
+        self, sources: Sequence[Source], keys: NoiseKeys = (), probe: Probe | None = None
+    ) -> tuple[Bins, Floats]:
+        """The power in each bin at the selector's input, for one of `batches`."""
+        fiber = self.bench.fiber
+        bins, field, glow = self.launched(sources, keys, probe)
         if probe:
             probe("fiber", _power(field))
         length = sources[0].length

@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.errors import InstrumentError
-from hil.filter_response import Bins
 from hil.parts import Fiber
 from hil.roles import Taps
-from hil.units import ratio
 
-from .comb_optics import SPARE_LINES, CombOptics, Fields, Floats, NoiseKeys, Source, batches
+from .comb_optics import CombOptics, Fields, Floats, Source, batches
 from .nls import propagate, propagate_lines
 
 EDGE_LIMIT = 1e-4  # amplitude in the grid's outer eighth, over the root of the mean power
@@ -48,7 +46,7 @@ def read_looks(optics: CombOptics, looks: Sequence[Look], tick: Callable[[], Non
             chosen = [indices[position] for position in batch]
             sources = [looks[index].source for index in chosen]
             keys = [(looks[index].block, 1) for index in chosen] if optics.bench.noise else []
-            bins, fields = _launched(optics, sources, keys)
+            bins, fields, _ = optics.launched(sources, keys)
             if taps.drift is None:
                 spectra = propagate_lines(
                     fields,
@@ -64,17 +62,6 @@ def read_looks(optics: CombOptics, looks: Sequence[Look], tick: Callable[[], Non
             for index, field in zip(chosen, fields, strict=True):
                 readings[index] = trace(field, bins.spacing, fiber, distances, taps.drift, tick)
     return np.array([readings[index] for index in range(len(looks))])
-
-
-def _launched(
-    optics: CombOptics, sources: Sequence[Source], keys: NoiseKeys
-) -> tuple[Bins, Fields]:
-    bins, field = optics.encoded(sources, keys)
-    if amplifier := optics.parts.get("amplifier"):
-        spare = SPARE_LINES * round(sources[0].spacing / bins.spacing)
-        bins = bins._replace(extent=bins.extent + spare)
-        field = optics._amplify(amplifier, sources, keys, field, bins)[0]
-    return bins, field * ratio(-optics.bench.fiber.coupling_loss / 2)
 
 
 def trace(

@@ -67,7 +67,9 @@ def test_an_archive(tmp_path):
     assert_array_equal(data.labels, iris.labels)
 
 
-@pytest.mark.parametrize("values", [list(range(12)) * 2, [row**2 for row in range(24)]])
+@pytest.mark.parametrize(
+    "values", [list(range(12)) * 2, [(7 * row % 24) ** 2 for row in range(24)]]
+)
 def test_whole_numbers_are_features_unless_they_count_rows(save, values):
     assert load_dataset(save(size=values), target="kind").features[:, 0].tolist() == values
 
@@ -78,6 +80,9 @@ def test_whole_numbers_are_features_unless_they_count_rows(save, values):
         {"row": range(1, 25)},
         {"row": [7 * row % 27 for row in range(24)]},
         {"Sample ID": [842302 + 97 * row**2 for row in range(24)]},
+        {"sampleID": [row // 3 for row in range(24)]},
+        {"taken": [1.7e9 + 60 * row for row in range(24)]},
+        {"Time (s)": [0.35 * row for row in range(24)]},
         {"flask": [f"A-{row}" for row in range(24)]},
     ],
 )

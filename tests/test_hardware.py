@@ -1,6 +1,7 @@
 """Whole processes on the hardware back-end, with real signals, locks and a real watchdog."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from hil.bench import Bench
 from hil.guard.locks import canonical
 from hil.hardware import Switchboard
 from hil.job import read_bench
+from hil.store import Store
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals and /proc")
 
@@ -120,6 +122,49 @@ def test_hil_off_keeps_the_seed_for_an_amplifier_it_cannot_reach(bench, command)
     status, _, errors = command("off", bench.file)
     assert (status, bench.lit()) == (1, {"laser"})
     assert "amplifier: NOT CONFIRMED OFF" in errors
+
+
+def test_hil_off_works_from_a_file_with_mistakes_and_from_a_protocol(bench, command):
+    mistakes = {"fiber.length": "2km5", "instruments.laser.limits.power": "lots"}
+    read_bench(bench.file, mistakes).write(Path("typo.yaml"))
+    read_bench(bench.file, {"instruments.modulator.address": None}).write(Path("blank.yaml"))
+    Path("inline.yaml").write_text("experiment: elm\nbench: {base: live.yaml}")
+    for file, status in (("typo.yaml", 0), ("inline.yaml", 0), ("blank.yaml", 1)):
+        leave_the_laser_on(bench)
+        outcome = command("off", file)
+        assert (outcome.status, bench.lit()) == (status, set())
+    assert "modulator: NOT CONFIRMED OFF" in outcome.err
+
+
+def test_a_forked_worker_does_not_keep_the_light_on(bench):
+    script = f"""
+import hil, os, time
+session = hil.open({str(bench.file)!r}, backend="hardware")
+session.laser.set(wavelength="1554.6 nm", power="10 mW", emission=True)
+if not os.fork():
+    print(os.getpid(), flush=True)
+time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        worker = int(parent.stdout.readline())
+        try:
+            assert bench.lit() == {"laser"}
+            parent.kill()
+            wait_for(lambda: not bench.lit(), 20)
+        finally:
+            os.kill(worker, signal.SIGKILL)
+
+
+def test_a_prediction_or_resume_obeys_the_bench_file_that_it_is_given(bench, few_rows):
+    trained = hil.run("elm-iris", bench="comb-lab", set=few_rows)
+    read_bench(bench.file, {"attenuator.loss": "0 dB"}).write(Path("bare.yaml"))
+    with pytest.raises(hil.InputError, match=r"(?s)nothing was touched.*selector"):
+        hil.predict(trained, "few.csv", bench="bare.yaml", backend="hardware")
+    with Store.open(trained.run, write=True) as store:
+        store.put_facts({"status": "interrupted", "backend": "hardware"})
+    with pytest.raises(hil.InputError, match=r"(?s)nothing was touched.*selector"):
+        hil.resume(trained, bench="bare.yaml")
+    assert not bench.triggers
 
 
 def test_shipped_benches_refuse_hardware(command):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +192,48 @@ def test_losing_the_light_stops_the_run_and_withdraws_doubtful_rows(
         run()
     assert (measured(), spy.lit()) == (0 if commit_interval else 4, [False, False])
     np.testing.assert_array_equal(hil.load(hil.resume("run")).power, clean)
+
+
+@pytest.mark.parametrize("ending", ["cord back", "stopped"])
+def test_rows_read_in_the_dark_between_two_references_are_not_kept(clean, spy, run, ending):
+    def attenuate(loss):
+        return lambda: spy.parts["laser"].path.change(("attenuator", "attenuation"), loss, 0)
+
+    spy.traps[16 + 9 * 2 + 5] = attenuate(60)
+    spy.traps[16 + 9 * 4 + 1] = attenuate(0) if ending == "cord back" else fail(KeyboardInterrupt())
+    with suppress(KeyboardInterrupt):
+        run()
+    np.testing.assert_array_equal(hil.load(hil.resume("run")).power, clean)
+
+
+def test_rows_that_are_dim_by_right_are_kept(run):
+    on_the_carriers_null = {"bench": "comb-ideal", "comb.depth": 2.405, "readout.lines": 5}
+    Path("few.csv").write_text("a,b,species\n" + "0,0,x\n1,1,y\n0.9,1,y\n0.01,0,x\n" * 3)
+    low_power = {"comb.power": "1 mW", "bench.noise": False}
+    power = hil.load(run(**on_the_carriers_null | low_power)).power.sum("line")
+    assert (power > 0).all() and (power < 0.001 * power.max()).sum() == 6
+
+
+def test_a_laser_turned_down_and_off_by_hand_stays_off(spy, run):
+    spy.traps[40] = lambda: [
+        spy.tamper("laser", *change) for change in (("power", 1e-3), ("emission", False))
+    ]
+    with pytest.raises(LightLostError, match="switched from outside"):
+        run(**{"bench.instruments.amplifier": None, "comb.power": "10 mW"})
+    assert [on for _, on in spy.sent(*EMISSION)].count(True) == 1
+
+
+def test_a_run_resumes_after_its_project_has_moved(clean, spy, few_rows, monkeypatch, tmp_path):
+    Path("project").mkdir()
+    Path("few.csv").rename("project/few.csv")
+    monkeypatch.chdir("project")
+    spy.traps[85] = fail(KeyboardInterrupt())
+    values = few_rows | {"data.source": "few.csv", "bench.noise": False}
+    with pytest.raises(KeyboardInterrupt):
+        hil.run("elm-iris", bench="comb-lab", set=values, out="run")
+    monkeypatch.chdir(tmp_path)
+    Path("project").rename("moved")
+    np.testing.assert_array_equal(hil.load(hil.resume("moved/run")).power, clean)
 
 
 def test_a_bench_with_no_light_at_all_is_not_scored(run):

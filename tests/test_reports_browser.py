@@ -56,6 +56,7 @@ def test_the_live_page_follows_a_run_from_another_process(browser, tmp_path):
             browser.visit(re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0])
             assert browser.each("#status") == ["Running"]
             shows("#result", "No result yet")
+            shows("#bench", "")
             browser.evaluate("document.getElementById('bench').open = true")
         elif (stage.name, done) == ("rows", 20):
             shows(".progress", "rows: 20 of 30")

@@ -123,7 +123,7 @@ class UartFirBank(Driver, FirBank):
             request = wire.REQUEST.pack(command, self._tag, arguments) + payload
             self.link.write(wire.frame(request), command.name)
             while True:
-                if (framed := self.link._raw_line()) == self.terminator:
+                if (framed := self.link.read_raw_line()) == self.terminator:
                     continue
                 reply = wire.unframe(framed) or b""
                 if len(reply) >= wire.REPLY.size:

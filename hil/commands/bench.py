@@ -92,7 +92,10 @@ def align(bench: BenchArgument, backend: BackendOption = None, values: SetOption
 
 
 @app.command()
-def off(bench: BenchArgument, values: SetOption = None) -> None:
+def off(
+    bench: Annotated[str, typer.Argument(help="A bench file, a protocol or a run's folder.")],
+    values: SetOption = None,
+) -> None:
     """End any run on a real bench, switch its light off and read that back."""
     from hil import api
 

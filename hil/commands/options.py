@@ -39,9 +39,6 @@ BenchOption = Annotated[
         help="A bench file or name, in place of the protocol's.", autocompletion=_names("bench")
     ),
 ]
-AddressesOption = Annotated[
-    str | None, typer.Option(help="A bench file to take new addresses from.")
-]
 BackendOption = Annotated[
     str | None,
     typer.Option(

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from hil.commands.options import (
-    AddressesOption,
     BackendOption,
     BenchOption,
     JsonOption,
@@ -77,7 +76,7 @@ def predict(
     run: RunArgument,
     data: Annotated[Path, typer.Argument(help="A table with the run's feature columns.")],
     backend: BackendOption = None,
-    bench: AddressesOption = None,
+    bench: Annotated[str | None, typer.Option(help="A bench file, in place of the run's.")] = None,
     out: OutOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -94,7 +93,9 @@ def predict(
 @app.command()
 def resume(
     run: RunArgument,
-    bench: AddressesOption = None,
+    bench: Annotated[
+        str | None, typer.Option(help="A bench file to take new addresses from.")
+    ] = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     json: JsonOption = False,

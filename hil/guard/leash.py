@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from hil.bench import Bench
 from hil.errors import HilError, UnsafeError
+from hil.forking import keep_from_children
 from hil.guard.locks import BusyError, InstrumentLocks, describe_this_process
 from hil.interrupts import Interrupted
 
@@ -51,6 +52,7 @@ class Leash:
             text=True,
             **detached,
         )
+        keep_from_children(self.process.stdin, self.process.stdout)
         holder = describe_this_process()
         reply = self._exchange({"bench": self.bench.written, "pid": os.getpid(), "holder": holder})
         if reply != "":

@@ -160,7 +160,7 @@ class Sweep(Experiment):
         return Analysis(metrics, arrays, {"leading_points": ranked})
 
     def summary(self, analysis: Analysis) -> list[str]:
-        points, ranking = analysis.details["leading_points"], self.job.experiment_type.ranking
+        points, ranking = analysis.details["leading_points"], self._first.ranking
         names = list(points[0]["metrics"])
         ranking = ranking if ranking and ranking[0] in names else None
         main = ranking[0] if ranking else names[0]
@@ -177,10 +177,14 @@ class Sweep(Experiment):
         return [heading, *columns(rows), "The figures of `hil report` have them all."]
 
     def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
-        axes, inner = self.attributes()["axes"], self.point(self.grid.first, Memory())[0]
+        axes, inner = self.attributes()["axes"], self._first
         yield from sweep_curves(data, axes, inner.ranking)
         if all(name in data for name in inner.swept_variables):
             yield from inner.sweep_plots(data, axes)
+
+    @property
+    def _first(self) -> Experiment:
+        return self.point(self.grid.first, Memory())[0]
 
     def _metric_arrays(self) -> dict[str, NDArray[np.float64]]:
         arrays: dict[str, NDArray[np.float64]] = defaultdict(
@@ -193,7 +197,7 @@ class Sweep(Experiment):
 
     def _ranked(self) -> list[dict[str, Any]]:
         """The leading points, each with its metrics averaged over seeds and repeats."""
-        axes, ranking = self.grid.axes, self.job.experiment_type.ranking
+        axes, ranking = self.grid.axes, self._first.ranking
         over = tuple(n for n, axis in enumerate(axes) if axis.key in AVERAGED)
         means = {
             name: np.ma.masked_invalid(values).mean(axis=over, keepdims=True).filled(np.nan)

@@ -12,6 +12,9 @@ instruments:
   generator:
     driver: keysight-33500
     address:
+    options: {model: 33522B}
+    latency: 20 ms
+    throughput: 500 kHz           # samples a second over its link
     channels: 2
     memory: 1000000
     bits: 16
@@ -20,8 +23,11 @@ instruments:
   digitizer:
     driver: infiniivision
     address:
+    options: {model: DSOX3024T}
+    latency: 20 ms
+    throughput: 500 kHz
     channels: 4
-    memory: 1000000
+    memory: 500000
     bits: 8
     noise: 20 mV                  # with that of the receivers' amplifiers
     delay: 3.13 us                # for the twin; the receiver finds it in each record

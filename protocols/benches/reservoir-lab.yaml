@@ -11,6 +11,9 @@ instruments:
   generator:
     driver: keysight-33500
     address:
+    options: {model: 33522B}
+    latency: 20 ms
+    throughput: 500 kHz           # samples a second over its link
     memory: 1000000
     bits: 16
     noise: 0.5 mV
@@ -18,6 +21,9 @@ instruments:
   digitizer:
     driver: infiniivision
     address:
+    options: {model: DSOX3024T}
+    latency: 20 ms
+    throughput: 500 kHz
     memory: 1000000
     bits: 8
     noise: 1.5 mV

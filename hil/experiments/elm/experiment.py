@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.datasets import BUILT_IN, Dataset, load_dataset
 from hil.errors import InputError, NotMeasuredError
 from hil.experiment import Analysis, Arrays, Experiment, Variable
 from hil.experiments.elm import heldout, scoring
 from hil.experiments.elm.encoding import Floats, Preprocessing
-from hil.experiments.elm.protocol import MAX_LINES, ElmProtocol
+from hil.experiments.elm.protocol import ElmProtocol
 from hil.experiments.elm.rows import RowExperiment, measuring_order
 from hil.experiments.elm.trained import Examples, Trained
+from hil.job import Job
 from hil.plotting import Plot
 from hil.records import Records
 
@@ -30,13 +32,16 @@ class Elm(RowExperiment):
     swept_variables = ("power",)
     tappable = True
     predictor = "elm-predict"
-    ranking = ("accuracy", 1)
     analysis_keys = (
         *(f"readout.{key}" for key in ("feature", "model", "alpha", "standardize")),
         "readout.splits",
         "readout.test_fraction",
         "measurement.correct_drift",
     )
+
+    def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
+        super().__init__(job, inputs)
+        self.ranking = ("accuracy" if self.inputs["classes"].size else "r2", 1)
 
     @classmethod
     def variant(cls, protocol: ElmProtocol) -> type[Experiment]:
@@ -49,17 +54,14 @@ class Elm(RowExperiment):
         if not dataset.classes:
             self._require_regression()
         held_out = heldout.split(dataset.labels, protocol.holdout, protocol.seed)
-        known = dataset.features[~held_out]
+        if protocol.holdout and min(held_out.sum(), (~held_out).sum()) < 2:
+            message = f"{len(held_out)} rows are too few to train on some and score on the others"
+            raise file.error("data.source", message)
         try:
-            preprocessing = Preprocessing.fit(
-                known, components=protocol.components(known.shape[1]), scaling=protocol.scaling
-            )
+            preprocessing = protocol.preprocessing(dataset.features[~held_out])
         except InputError as error:
             raise file.error("encoding.components", str(error)) from None
         encoded = preprocessing.transform(dataset.features)
-        if encoded.shape[1] > MAX_LINES // 2:
-            message = f"at most {MAX_LINES // 2} values fit on the comb; set this to keep fewer"
-            raise file.error("encoding.components", message)
         return {
             "features": dataset.features,
             "feature_names": np.array(dataset.feature_names),
@@ -142,9 +144,26 @@ class Elm(RowExperiment):
                 f" went on the comb, with {inputs['preprocessing.explained_variance']:.0%} of"
                 " their variance."
             )
+        return lines + (self._how_the_table_was_read() if self.protocol.data.target else [])
+
+    def _how_the_table_was_read(self) -> list[str]:
+        inputs = self.inputs
+        classes, held_out = len(inputs["classes"]), inputs["held_out"]
+        learnt = f"{classes} classes" if classes else "a number"
+        features = _listed(inputs["feature_names"])
+        lines = [f"Learnt {self.protocol.data.target!r} as {learnt}, from {features}."]
+        if classes > 10 and all(name.lstrip("-").isdigit() for name in inputs["classes"].tolist()):
+            lines.append("If it is a quantity, set data.task to regression.")
+        known = {row.tobytes() for row in inputs["features"][~held_out]}
+        if repeats := sum(row.tobytes() in known for row in inputs["features"][held_out]):
+            lines.append(
+                f"{repeats} held-out rows repeat a training row, which may flatter the score."
+            )
         if inputs["identifiers"].size:
-            names = ", ".join(map(repr, inputs["identifiers"].tolist()))
-            lines.append(f"Left out as identifiers: {names}. Listing data.features overrides that.")
+            lines.append(
+                f"Left out as identifiers: {_listed(inputs['identifiers'])}. Listing data.features"
+                " overrides that."
+            )
         return lines
 
     def plots(self, data: "xarray.Dataset") -> Iterator[Plot]:
@@ -184,3 +203,8 @@ class Elm(RowExperiment):
             raise file.error("data.holdout", f"{why}, and is scored on held-out rows; remove this")
         if self.protocol.readout.model == "logistic":
             raise file.error("readout.model", f"{why}; use linear or ridge")
+
+
+def _listed(names: NDArray[np.str_]) -> str:
+    shown = ", ".join(map(repr, names[:8].tolist()))
+    return shown + (f" and {len(names) - 8} more" if len(names) > 8 else "")

@@ -1,6 +1,6 @@
 """New rows through the bench of a finished run, with its preprocessing and its weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,18 +15,20 @@ from hil.experiment import Analysis, Arrays, Metrics, Variable, Writable
 from hil.experiments.elm import heldout
 from hil.experiments.elm.comb_steps import CombSteps
 from hil.experiments.elm.encoding import Floats, Preprocessing
+from hil.experiments.elm.new_rows import NewRows
 from hil.experiments.elm.protocol import ElmProtocol
-from hil.experiments.elm.rows import Measured, RowExperiment, measuring_order
+from hil.experiments.elm.rows import measuring_order
 from hil.experiments.elm.trained import Trained, decide
 from hil.records import Records
+from hil.runs import describe_backend
 from hil.schema import Section
-from hil.steps import Stage
 from hil.store import Store
 from hil.tables import Table, read_table
 from hil.units import decibels
 
 FILE = "predictions.csv"
 CHANGED_BENCH = 0.5  # dB, in a reading of the reference, once the overall gain is taken out
+MANY_CLIPPED = 0.1  # of the values
 _VISIBLE = 1e-4  # of the reference's strongest reading; weaker ones are mostly noise
 _COPIED = "column."
 
@@ -49,14 +51,14 @@ class _Sheet(NamedTuple):
         write_csv(self.columns, path)
 
 
-class Prediction(RowExperiment):
+class Prediction(NewRows):
     protocol: PredictProtocol
     protocol_type = PredictProtocol
 
     def read_inputs(self) -> Arrays:
         keys = self.protocol.predict
         with Store.open(self.job.path("predict.run", keys.run)) as store:
-            stored, backend = store.arrays(), store.facts()["backend"]
+            stored, facts = store.arrays(), store.facts()
         if "readout.weights" not in stored:
             raise InputError(f"{keys.run} has no trained readout; finish it with hil resume")
         table = read_table(self.job.path("predict.source", keys.source))
@@ -68,7 +70,8 @@ class Prediction(RowExperiment):
         }
         encoded = Preprocessing.from_arrays(stored).transform(features)
         inputs = kept | {
-            "trained_on": np.array(backend),
+            "trained_on": np.array(describe_backend(facts["backend"], facts["emulators"])),
+            "reference": stored["readout.reference"],
             "training_rows": stored["encoded"][~stored["held_out"]],
             "features": features,
             "encoded": encoded,
@@ -79,11 +82,12 @@ class Prediction(RowExperiment):
             with suppress(InputError):
                 inputs[_COPIED + name] = np.array(table.cells(table.find(name)))
         with suppress(InputError):  # new rows need no target
-            inputs["labels"] = _truth(table, self.protocol.data.target or "", stored["classes"])
+            column = table.find(self.protocol.data.target or "")
+            try:
+                inputs["labels"] = _truth(table, column, stored["classes"])
+            except InputError as error:
+                inputs["unscored"] = np.array(str(error).partition(", ")[2])
         return inputs
-
-    def training_rows(self) -> Floats:
-        return self.inputs["training_rows"]
 
     @cached_property
     def trained(self) -> Trained:
@@ -94,31 +98,14 @@ class Prediction(RowExperiment):
         transmissions = self.trained.transmissions
         return self.steps.summing(transmissions) if transmissions.size else self.steps
 
-    def stages(self, store: Records) -> Iterator[Stage]:
-        yield self.steps.dark_stage(self.launch, self.typical)
-        yield self.row_stage(store, "new rows", self.reading)
-
-    def new_rows(self, store: Records) -> Measured:
-        """The readings, at the gain that the bench had when it was trained."""
-        measured, then = self.measured(store, "new rows", self.reading), self.trained.reference
-        if not (len(measured.reference) and then.size and self.protocol.measurement.correct_drift):
-            return measured
-        return measured._replace(power=measured.power * (then.sum() / measured.reference[0].sum()))
-
-    def signal(self, store: Records) -> Floats:
-        return self.new_rows(store).power
-
     def variables(self, store: Records) -> dict[str, Variable]:
-        measured, classes = self.new_rows(store), self.inputs["classes"]
-        variables = self.row_variables(measured, "line" if self.reading is self.steps else "sum")
-        if self.reading is self.steps:
-            variables |= self.line_variables()
-        outputs = self.trained.outputs(measured.power)
+        variables, classes = super().variables(store), self.inputs["classes"]
+        outputs = self.trained.outputs(variables["power"].values)
         variables["outputs"] = Variable(("sample", "output"), outputs)
         predicted = decide(outputs)
         if classes.size:
             variables["output"] = Variable(("output",), classes)
-            predicted = np.where(np.isnan(measured.time), "", classes[predicted])
+            predicted = np.where(np.isnan(variables["time"].values), "", classes[predicted])
         return variables | {"prediction": Variable(("sample",), predicted)}
 
     def analyze(self, store: Records) -> Analysis:
@@ -148,8 +135,8 @@ class Prediction(RowExperiment):
     def summary(self, analysis: Analysis) -> list[str]:
         metrics = analysis.metrics
         lines = [
-            f"Predicted {metrics['rows']:.0f} rows, with weights from the"
-            f" {self.inputs['trained_on']} back-end; {metrics['clipped']:.0f} values were clipped"
+            f"Predicted {metrics['rows']:.0f} rows, with weights from"
+            f" {self.inputs['trained_on']}; {metrics['clipped']:.0f} values were clipped"
             " to [0, 1]."
         ]
         for name in {"accuracy", "r2"} & metrics.keys():
@@ -157,6 +144,10 @@ class Prediction(RowExperiment):
             lines.append(
                 f"Against the file's own target: {name} {value:.4f} ({low:.4f} to {high:.4f})"
             )
+        if "unscored" in self.inputs:
+            lines.append(f"Not scored against the file's own target: {self.inputs['unscored']}")
+        if metrics["clipped"] > MANY_CLIPPED * self.inputs["encoded"].size:
+            lines.append("THESE ROWS ARE UNLIKE THE TRAINING ROWS; check their units and columns.")
         if (change := metrics["reference_change_db"]) > CHANGED_BENCH:
             lines.append(
                 f"THE BENCH HAS CHANGED: its reference differs by {change:.1f}"
@@ -165,9 +156,8 @@ class Prediction(RowExperiment):
         return lines
 
 
-def _truth(table: Table, target: str, classes: NDArray[Any]) -> NDArray[Any]:
+def _truth(table: Table, column: int, classes: NDArray[Any]) -> NDArray[Any]:
     """A class that the training never saw gets the number after the last."""
-    column = table.find(target)
     if not classes.size:
         return table.numbers([column])[:, 0]
     try:

@@ -5,7 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hil.datasets import Task
+from hil.errors import InputError
 from hil.experiment import Protocol
+from hil.experiments.elm.encoding import Floats, Preprocessing
 from hil.experiments.elm.fitting import Model
 from hil.schema import MisplacedError, Section, Wavelength, quantity
 
@@ -29,13 +31,16 @@ def _centred(lines: int) -> int:
 
 
 Lines = Annotated[int, Field(ge=1, le=MAX_LINES), AfterValidator(_centred)]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
 
 
 class Data(Section):
     source: str
     target: str | None = None
-    ignore: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
+    ignore: Names = ()
+    features: Names = ()
     task: Annotated[Task | None, BeforeValidator(_lowered)] = None
     holdout: Annotated[float, Field(ge=0, lt=1)] | None = None
 
@@ -89,6 +94,16 @@ class ElmProtocol(Protocol):
     @property
     def scaling(self) -> Literal["global", "feature"]:
         return self.encoding.scaling or ("global" if self._has_papers_data else "feature")
+
+    def preprocessing(self, rows: Floats) -> Preprocessing:
+        components = self.components(rows.shape[1])
+        if components and self.encoding.components is None:
+            components = min(components, len(rows))
+        if (components or rows.shape[1]) > MAX_LINES // 2:
+            raise InputError(
+                f"at most {MAX_LINES // 2} values fit on the comb; keep fewer components"
+            )
+        return Preprocessing.fit(rows, components=components, scaling=self.scaling)
 
     def components(self, features: int) -> int | None:
         """By default, as many as there are lines read on one side of the carrier."""

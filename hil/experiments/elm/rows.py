@@ -45,6 +45,7 @@ class RowExperiment(Experiment):
     protocol_type: ClassVar[type[ElmProtocol]] = ElmProtocol
     origins: ClassVar[Mapping[Key, str]] = COMB_ORIGINS
     compared = "power"
+    compared_inputs = ("features",)
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
         require_comb_parts(job)
@@ -119,6 +120,11 @@ class RowExperiment(Experiment):
     def row_variables(self, measured: Measured, across: str) -> dict[str, Variable]:
         return {
             "sample": Variable(("sample",), np.arange(len(self.order))),
+            **(
+                {}
+                if across == "line"
+                else {across: Variable((across,), np.arange(len(measured.dark)))}
+            ),
             "power": Variable(("sample", across), measured.power, "W"),
             "raw_power": Variable(("sample", across), measured.raw, "W"),
             "encoded": Variable(("sample", "component"), self.inputs["encoded"], "1"),

@@ -12,15 +12,10 @@ from hil.experiments.elm.encoding import Floats, line_features
 from hil.experiments.elm.protocol import Readout
 from hil.experiments.elm.readout import Indices, Scores, Split, confusions, evaluate, random_splits
 from hil.experiments.elm.trained import DB_FLOOR, Examples, decide
+from hil.plotting import CONTROLS, score_label
 
 _SMALL = 200_000  # values worth remembering
-_ROWS = {
-    "": "this bench",
-    "digital_": "its lines, digitally",
-    "linear_twin_": "its twin with γ = 0",
-    "no_optics_": "no optics",
-}
-_COLUMNS = {"accuracy": "accuracy", "f1": "F1 (macro)", "r2": "R²", "rmse": "rms error"}
+_SCORES = ("accuracy", "f1", "r2", "rmse")
 
 
 def readout_features(
@@ -120,10 +115,10 @@ def table(metrics: Metrics) -> list[str]:
             return f"{text} ({metrics[name + '_low']:{style}} to {metrics[name + '_high']:{style}})"
         return text
 
-    names = [name for name in _COLUMNS if name in metrics]
-    rows = [["", *(_COLUMNS[name] for name in names)]] + [
+    names = [name for name in _SCORES if name in metrics]
+    rows = [["", *map(score_label, names)]] + [
         [title, *(cell(prefix + name) for name in names)]
-        for prefix, title in _ROWS.items()
+        for prefix, title in CONTROLS.items()
         if prefix + names[0] in metrics
     ]
     width = max(len(row[1]) for row in rows) + 3

@@ -1,6 +1,5 @@
 """The comb's hidden layer as a scikit-learn transformer."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,16 +10,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hil import runs
 from hil.catalog import PathLike
+from hil.errors import InputError
 from hil.experiment import Arrays
-from hil.experiments.elm.encoding import Floats, Preprocessing
-from hil.experiments.elm.fitting import Linear
-from hil.experiments.elm.predict import Prediction
+from hil.experiments.elm.encoding import Floats, line_features
+from hil.experiments.elm.new_rows import NewRows
+from hil.experiments.elm.protocol import Readout
 from hil.experiments.elm.rows import Measured, measuring_order
-from hil.experiments.elm.trained import DB_FLOOR, Trained
+from hil.experiments.elm.trained import DB_FLOOR
 from hil.job import Job
 from hil.store import Store
-
-_IN_MEMORY = "an array"
 
 
 class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -35,9 +33,9 @@ class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self,
         bench: PathLike = "comb-ideal",
         backend: str | None = None,
-        power: str = "0.27 W",
+        power: str | float = "0.27 W",
         depth: float = 1.0,
-        length: str | None = None,
+        length: str | float | None = None,
         scheme: str = "asym",
         scaling: str = "feature",
         components: int | str | None = None,
@@ -53,28 +51,23 @@ class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64)
-        protocol = self._job().protocol
-        self.preprocessing_ = Preprocessing.fit(
-            rows, components=protocol.components(rows.shape[1]), scaling=protocol.scaling
-        )
+        # Each call draws its own noise. Were it repeated, a model could learn a row's position.
+        self.calls_ = np.random.default_rng(self.seed)
+        self.preprocessing_ = self._job().protocol.preprocessing(rows)
         self.training_rows_ = self.preprocessing_.transform(rows)
-        lines = protocol.readout.lines
-        unchanged = Linear(np.zeros(lines), np.eye(lines), np.zeros(lines))
-        blank = Trained("power", 0.0, unchanged, np.empty(0), np.empty(0))
-        reference = self._measure(rows[:1], blank).reference[0]
-        self.lines_ = blank._replace(
-            feature=protocol.readout.feature, floor=DB_FLOOR * reference.max(), reference=reference
-        )
+        self.reference_ = self._measure(rows[:1], np.empty(0))[0].reference[0]
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
-        return self.lines_.features(self._measure(rows, self.lines_).power)
+        measured, readout = self._measure(rows, self.reference_)
+        return line_features(measured.power, readout.feature, DB_FLOOR * self.reference_.max())
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[Any]:
         check_is_fitted(self)
-        return self._names(self.lines_).astype(object)
+        lines = len(self.reference_)
+        return np.array([f"line{line - lines // 2:+d}" for line in range(lines)], dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -83,9 +76,8 @@ class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _job(self) -> Job:
         values: dict[str, object] = {
-            "data.source": _IN_MEMORY,
-            "predict": json.dumps({"run": _IN_MEMORY, "source": _IN_MEMORY}),
-            "comb.power": self.power,
+            "data.source": "an array",
+            "comb.power": _with_unit(self.power, "W"),
             "comb.depth": self.depth,
             "encoding.scheme": self.scheme,
             "encoding.scaling": self.scaling,
@@ -94,33 +86,33 @@ class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             "readout.feature": self.feature,
         }
         if self.length is not None:
-            values["bench.fiber.length"] = self.length
-        return Job.for_bench("elm-predict", self.bench, values | dict(self.set or {}), self.seed)
+            values["bench.fiber.length"] = _with_unit(self.length, "m")
+        job = Job.for_bench("elm-transform", self.bench, values | dict(self.set or {}), self.seed)
+        if job.protocol.sweep:
+            raise InputError("a transformer cannot sweep; vary its parameters with GridSearchCV")
+        return job
 
-    def _measure(self, rows: Floats, trained: Trained) -> Measured:
+    def _measure(self, rows: Floats, reference: Floats) -> tuple[Measured, Readout]:
         template = self._job()
         inputs: Arrays = {
-            **self.preprocessing_.arrays(),
-            **trained.arrays(),
-            "classes": self._names(trained),
-            "trained_on": np.array(self.backend or "sim"),
+            "stage": np.array(f"new rows {self.calls_.integers(2**32)}"),  # keys the noise
             "training_rows": self.training_rows_,
+            "reference": reference,
             "features": rows,
             "encoded": self.preprocessing_.transform(rows),
             "order": measuring_order(template.protocol, len(rows)),
         }
         job = Job(template.protocol_file, template.bench_file, template.folders, inputs)
         experiment, backend = job.experiment, job.backend(self.backend)
-        assert isinstance(experiment, Prediction)
+        assert isinstance(experiment, NewRows)
         if not backend.real:
             with job.blaming_the_protocol():
-                return experiment.new_rows(job.simulate(backend))
+                return experiment.new_rows(job.simulate(backend)), job.protocol.readout
         result = runs.start(job, backend, None, runs.Audience()).or_raise()
         assert result.run
         with Store.open(result.run) as store:
-            return experiment.new_rows(store)
+            return experiment.new_rows(store), job.protocol.readout
 
-    @staticmethod
-    def _names(trained: Trained) -> NDArray[Any]:
-        lines = len(trained.model.offset)
-        return np.array([f"line{line - lines // 2:+d}" for line in range(lines)])
+
+def _with_unit(value: str | float, unit: str) -> str:
+    return value if isinstance(value, str) else f"{float(value)!r} {unit}"

@@ -35,6 +35,8 @@ def check(
     audience: Audience = _SILENT,
 ) -> Result:
     """Check a bench. `metrics["failed"]` counts the failures, and `details["checks"]` has all."""
+    if junit:
+        require_replaceable(Path(junit), "<?xml")
     values = dict(set or {}) | ({"baseline": Path(baseline)} if baseline else {})
     job = Job.for_bench("check", bench, values, seed)
     chosen = job.backend(backend, transcript)

@@ -13,6 +13,10 @@ from scipy.stats import binomtest
 from sklearn import datasets
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import r2_score
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import hil
@@ -80,6 +84,8 @@ def test_a_number_is_learnt_and_predicted():
     assert result.metrics["r2_low"] > 0.3
     again = hil.load(hil.predict(result, "diabetes.csv"))
     assert_allclose(again.prediction[test], data.predicted[test], rtol=1e-4)
+    sweep = hil.run("diabetes.yaml", set={"sweep": "{comb.depth: [0.001, 1]}"}, workers=1)
+    assert sweep.metrics["r2"] == hil.load(sweep).r2[1] > hil.load(sweep).r2[0]
     with pytest.raises(InputError, match="linear or ridge"):
         hil.analyze(result, set={"readout.model": "logistic"})
 
@@ -160,9 +166,11 @@ def test_the_optical_readout_is_as_good_and_quicker():
     assert data.transmission.shape == (2, 9)
     cancer = datasets.load_breast_cancer(as_frame=True).frame[data.held_out.values]
     cancer.to_csv("new.csv")
-    new = hil.load(hil.predict(run, "new.csv"))
+    prediction = hil.predict(run, "new.csv")
+    new = hil.load(prediction)
     hits = new.prediction.values == np.array(["malignant", "benign"])[cancer.target]
     assert hits.mean() == pytest.approx(run.metrics["accuracy"], abs=0.02)
+    assert hil.compare(prediction).as_json()["rms"] < 0.1
     per_row = [float(np.ptp(each.time.values)) / len(each.sample) for each in (new, data)]
     assert per_row[0] < per_row[1] / 3
 
@@ -171,6 +179,12 @@ def test_the_transformer_gives_a_runs_lines():
     features = datasets.load_iris().data
     lines = hil.CombTransformer(scaling="global", feature="power", set=CALM).fit_transform(features)
     assert_allclose(lines, hil.load(hil.run("elm-iris", set=CALM)).power, rtol=1e-5)
+
+
+def test_the_transformers_noise_does_not_tell_a_rows_position():
+    pipeline = make_pipeline(hil.CombTransformer(), StandardScaler(), KNeighborsClassifier(1))
+    scores = cross_val_score(pipeline, np.ones((120, 4)), np.repeat([0, 1, 2], 40), cv=2)
+    assert scores.mean() < 0.5
 
 
 def test_the_transformer_passes_scikit_learns_checks():
