@@ -31,7 +31,7 @@ def _lobatto(drifts: int) -> NDArray[np.float64]:
     Laskar and Robutel, Celest. Mech. Dyn. Astron. 80 (2001) 39. With one drift it is Strang's.
     """
     polynomial, half = Legendre.basis(drifts), (drifts + 1) // 2
-    nodes = np.r_[-1.0, polynomial.deriv().roots(), 1.0]
+    nodes = np.r_[-1.0, polynomial.deriv().roots().real, 1.0]
     weights = 1 / (drifts * (drifts + 1) * polynomial(nodes) ** 2)
     table = np.c_[weights[:half], np.diff(nodes)[:half] / 2]
     return np.pad(table, ((0, MOST_DISTINCT_DRIFTS - half), (0, 0)))
