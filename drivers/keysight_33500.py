@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.clock import Clock
-from hil.errors import InputError
+from hil.errors import InputError, LightLostError
 from hil.roles import Action, Identity, WaveformGenerator
 from hil.samples import Samples
 from hil.schema import Section
@@ -119,7 +119,10 @@ class Keysight33500(PanelScpi, WaveformGenerator):
 
     def set_fire(self, _: Action) -> None:
         self.clock.sleep_until(self._playing_until)
-        self.verify({**self._loaded(), **self._outputs})
+        if differing := self.differences({**self._loaded(), **self._outputs}):
+            if differing.keys() <= self._outputs.keys():  # so it has not rebooted
+                raise LightLostError(f"the {self.name}'s output was switched from outside")
+            raise self.changed(differing)
         try:
             self.command("*TRG")  # one trigger starts both channels
         finally:

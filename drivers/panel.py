@@ -52,8 +52,12 @@ class PanelScpi(Scpi):
             )
 
     def verify(self, panel: Panel) -> None:
-        for header, held in self.differences(panel).items():
-            raise self.link.fault(f"'{header}' changed to {held} by itself", "leave its panel be")
+        if differing := self.differences(panel):
+            raise self.changed(differing)
+
+    def changed(self, differing: Mapping[str, str]) -> Exception:
+        header, held = next(iter(differing.items()))
+        return self.link.fault(f"'{header}' changed to {held} by itself", "leave its panel be")
 
     def differences(self, panel: Panel) -> dict[str, str]:
         reply = self.link.ask(";".join(header + "?" for header in panel))

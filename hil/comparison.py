@@ -81,7 +81,7 @@ def _read(folder: Path) -> tuple[str, Job, dict[str, Variable]]:
     with Store.open(folder) as store, store.transaction():
         job, facts = Job.stored(store), store.facts()
         if job.experiment.compared is None:
-            kind = "sweeps" if job.protocol.sweep else f"runs of '{facts['experiment']}'"
+            kind = "sweeps" if job.protocol.sweep else f"runs such as this {facts['experiment']}"
             raise InputError(f"{folder}: {kind} cannot be compared")
         where = describe_backend(facts["backend"], facts["emulators"])
         return f"{folder.resolve().name} on {where}", job, job.experiment.variables(store)

@@ -18,7 +18,7 @@ MAX_CLASSES = 100
 _MIN_COUNTER_ROWS = 8  # fewer consecutive integers may be chance
 _MIN_SORTED_ROWS = 20
 _ID_NAME = re.compile(r"(?i:(.*[\s_.-])?id)|.*[a-z](ID|Id)")
-_CLOCK_NAME = re.compile(r"time|date|epoch", re.IGNORECASE)
+CLOCK_NAME = re.compile(r"time|date|epoch", re.IGNORECASE)
 _COUNTER_NAME = re.compile(r"(.*[\s_.-])?(index|nr|no|number)\.?|#|unnamed: 0", re.IGNORECASE)
 _MEASURED = re.compile(r"\s*[$€£<>~]?[-+−]?\d[\d.,' ]*[^\d]*")
 
@@ -123,7 +123,7 @@ def _names_rows(table: Table, column: int) -> bool:
         return False
     whole = not (values % 1).any()
     rises = len(values) >= _MIN_SORTED_ROWS and (np.diff(values) > 0).all()
-    if rises and (whole or _CLOCK_NAME.search(name)):
+    if rises and (whole or CLOCK_NAME.search(name)):
         return True
     named = labelled or (counter and len(np.unique(values)) >= 0.9 * len(values))
     return _counts_rows(values) or (named and whole)

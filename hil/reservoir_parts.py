@@ -22,7 +22,7 @@ _OWN_KEYS = {
     "laser": ("node_time", *_OF_A_DELAY_LOOP),
     "loop": (
         *_OF_A_DELAY_LOOP,
-        *("delay", "v_pi", "wavelength", "oversampling", "bias_tolerance"),
+        *("delay", "v_pi", "wavelength", "gain_at", "oversampling", "bias_tolerance"),
         *("dark", "bias_drift", "fade", "clock_error"),
     ),
 }
@@ -53,6 +53,7 @@ class Reservoir(Section):
     delay: Interval | None = None  # τ_D
     v_pi: Level = math.pi / 2  # from a dark fringe to a bright one; by default a volt is a radian
     wavelength: Wavelength = 1550e-9
+    gain_at: Annotated[float, quantity("10 dBm", "1 nW")] | None = None  # else the laser's power
     oversampling: Annotated[int, Field(ge=1, le=64)] = 4  # digitizer points to a node
     bias_tolerance: Annotated[float, Field(ge=1e-6, le=2)] = 0.005  # rad, that runs hold it to
     dark: Annotated[float, quantity("5 mV", "-100 V", "100 V")] = 0.0  # the output with no light

@@ -1,7 +1,7 @@
 """Carrying a job through: check it, measure, analyse, and record how it ended."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -142,13 +142,12 @@ def analyze(folder: Path, overrides: Overrides) -> Result:
             return _result(store, job, job.experiment.analyze(store))
 
 
-def _result(store: Store, job: Job, analysis: Analysis) -> Result:
+def _result(store: Store, job: Job, analysis: Analysis, files: Sequence[Path] = ()) -> Result:
     facts = store.facts()
-    files = [store.folder / name for name in job.experiment.files(analysis) if store.folder]
     heading = [job.protocol.description] if job.protocol.description else []
     if not store.stage_names() and not job.protocol.sweep:
         heading.append("Nothing was measured or simulated: the data came from files.")
-    written = [f"Written: {path}" for path in files if path.exists()]
+    written = [f"Written: {path}" for path in files]
     return Result(
         store.folder and store.folder.resolve(),
         facts["backend"],
@@ -221,14 +220,16 @@ class _Session:
         stop_if_asked()
         with immediate_signals():
             analysis = experiment.analyze(store)
+        files = []
         if store.folder:
             for name, document in experiment.files(analysis).items():
                 document.write(store.folder / name)
+                files.append(store.folder / name)
         with store.transaction():
             store.put_arrays(analysis.arrays)
             self._end(store, "finished", metrics=analysis.metrics)
             store.put_facts({"details": analysis.details})
-        return _result(store, job, analysis)
+        return _result(store, job, analysis, files)
 
     def _begin(self, stack: ExitStack, identities: dict[str, Identity]) -> Store:
         found = {name: identity._asdict() for name, identity in identities.items()}

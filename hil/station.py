@@ -59,9 +59,13 @@ class Station:
     def audit(self) -> None:
         """Raise if a setting changed behind our back: by a reboot, an interlock or a hand."""
         changed = self.controls.changed()
-        for name, _ in {EMISSION, PUMP}.intersection(changed):
-            # Someone may have switched it off for a reason, so it is not switched on again.
-            raise LightLostError(f"the {name} was switched from outside, or by its interlock")
+        for name, setting in changed:
+            # Someone may have switched it off for a reason, so it is not switched on again. Only
+            # a source of no light, whose other settings show that it rebooted, is.
+            alone = sum(other == name for other, _ in changed) == 1
+            switched = alone and setting in self.instruments[name].safe_state
+            if switched or (name, setting) in (EMISSION, PUMP):
+                raise LightLostError(f"the {name} was switched from outside, or by its interlock")
         for name, setting in changed:
             error = LinkError(f"{name}: its {setting} changed by itself")
             error.instrument = name

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from hil import catalog
 from hil.documents import Document
-from hil.errors import HilError
+from hil.errors import HilError, InputError
 from hil.planning import Plan
 from hil.runs import Audience, Result, describe_backend
 from hil.steps import Stage
@@ -84,7 +84,7 @@ def show_result(result: Result, as_json: bool) -> int:
         else:
             where = describe_backend(result.backend, result.emulators)
             print(f"{result.status.capitalize()} on {where}: {result.run or 'nothing was stored'}")
-            if error is not None and result.run:
+            if error is not None and result.run and not isinstance(error, InputError):
                 print(f"To go on: hil resume {shlex.quote(str(result.run))}")
             print("".join(line + "\n" for line in result.summary), end="", flush=True)
     if isinstance(error, KeyboardInterrupt):

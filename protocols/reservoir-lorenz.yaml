@@ -1,4 +1,4 @@
-description: Fit the Lorenz system's z from its x, with 20 tanh nodes and 5 Bessel filters
+description: Fit the Lorenz system's z from its x, with 5 Bessel filters on each node
 experiment: reservoir
 bench: reservoir-tanh
 data: {source: lorenz, input: x, target: z}

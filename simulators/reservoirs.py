@@ -125,7 +125,7 @@ class DelayLoop:
         if self.laser is None:
             return 1.0
         power = shot.settings["laser", "power"] if shot.settings["laser", "emission"] else 0.0
-        return float(power / (self.laser.power or 1e-3))
+        return float(power / (self.part.gain_at or self.laser.power or 1e-3))
 
 
 def _at_rest(gain: float, feedback: float, phase: float) -> float:

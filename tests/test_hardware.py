@@ -13,7 +13,7 @@ from live_bench import HIL, LiveBench, mishap, wait_for, write_rows
 
 import hil
 from hil.bench import Bench
-from hil.guard.locks import canonical
+from hil.guard.locks import InstrumentLocks, canonical
 from hil.hardware import Switchboard
 from hil.job import read_bench
 from hil.store import Store
@@ -150,7 +150,9 @@ time.sleep(60)
         try:
             assert bench.lit() == {"laser"}
             parent.kill()
-            wait_for(lambda: not bench.lit(), 20)
+            # The watchdog unlocks only after it has switched everything off.
+            with InstrumentLocks(read_bench(bench.file, {}).validate(Bench)).held("the test", 20):
+                assert not bench.lit()
         finally:
             os.kill(worker, signal.SIGKILL)
 

@@ -16,6 +16,7 @@ from hil.light import EMISSION, MASK, PUMP, PUMP_POWER
 from hil.limits import Limits
 from hil.profile import BLOCK_ALL
 from hil.simulators.instruments import Simulated, SimulatedPhotodiode
+from hil.simulators.light_path import POWER_ON
 from hil.station import Station
 from hil.store import Store
 
@@ -136,7 +137,8 @@ def test_a_passing_fault_costs_no_reading(clean, spy, run, trigger):
 
 
 def test_rows_read_after_a_silent_reboot_are_measured_again(clean, spy, run):
-    spy.traps[85] = lambda: spy.tamper("modulator", "output", False)
+    at_power_on = POWER_ON["modulator"].items()
+    spy.traps[85] = lambda: [spy.tamper("modulator", *setting) for setting in at_power_on]
     np.testing.assert_array_equal(hil.load(run()).power, clean)
 
 
@@ -221,6 +223,12 @@ def test_a_laser_turned_down_and_off_by_hand_stays_off(spy, run):
     with pytest.raises(LightLostError, match="switched from outside"):
         run(**{"bench.instruments.amplifier": None, "comb.power": "10 mW"})
     assert [on for _, on in spy.sent(*EMISSION)].count(True) == 1
+
+
+def test_an_rf_output_switched_off_by_hand_stays_off(spy, run):
+    spy.traps[40] = lambda: spy.tamper("modulator", "output", False)
+    with pytest.raises(LightLostError, match="modulator was switched from outside"):
+        run()
 
 
 def test_a_run_resumes_after_its_project_has_moved(clean, spy, few_rows, monkeypatch, tmp_path):

@@ -11,6 +11,7 @@ from hil.commands.options import (
     SetOption,
     overrides,
 )
+from hil.errors import InputError
 
 app = typer.Typer()
 
@@ -37,6 +38,8 @@ def compare(
 
     from hil import comparison
 
+    if plot and plot.exists():
+        raise InputError(f"{plot} exists; choose another name")
     result, plot = comparison.compare(run, other), plot or run / "compare.png"
     result.plot(plot)
     if json:

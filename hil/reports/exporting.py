@@ -30,6 +30,10 @@ def write_export(run: Path, path: Path, force: bool, point: int | None = None) -
         raise InputError(f"{path}: end the name in .nc for netCDF, or in .csv for tables")
     with Snapshot.take(run) as snapshot:
         experiment = snapshot.job.experiment
+        source = getattr(getattr(snapshot.job.protocol, "data", None), "source", ())
+        for name in [source] if isinstance(source, str) else source:
+            if snapshot.job.path("data.source", name).resolve() == path.resolve():
+                raise InputError(f"{path} is this run's own data; choose another name")
         if isinstance(experiment, Sweep):
             with suppress(NotMeasuredError):
                 snapshot.analyze()  # the scores of complete points are final

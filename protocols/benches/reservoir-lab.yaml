@@ -37,7 +37,8 @@ reservoir:
   delay: 1.5 us                   # one round trip; the generator plays nodes / delay
   oversampling: 4                 # and the digitizer records this many times as fast
   response: 1.5 us
-  gain: 0.5 V                     # at the top of the fringe, with the laser's power above
+  gain: 0.5 V                     # at the top of the fringe
+  gain_at: 10 dBm                 # with the laser at this power
   feedback: 0.1                   # rad/V
   phase: 0                        # rad
   v_pi: 1.2 V                     # at the generator's output, so with any amplifier behind it

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from hil.drivers.keysight_33500 import encode
-from hil.errors import InstrumentError, LinkError, OverRangeError
+from hil.errors import InstrumentError, LightLostError, LinkError, OverRangeError
 from hil.samples import Samples
 
 from .rig import POINTS, WAVES, arm, build, emulated, is_played, set_all
@@ -78,7 +78,10 @@ def test_a_shot_is_not_fired_after_a_hand_on_the_panel(message):
     with emulated(GENERATOR) as rig:
         set_all(rig, GENERATOR)
         by_hand(rig, message)
-        with pytest.raises(LinkError, match=r"changed to .* by itself"):
+        error, text = LinkError, r"changed to .* by itself"
+        if message == "OUTP2 0":  # no retry may switch it on again
+            error, text = LightLostError, "switched from outside"
+        with pytest.raises(error, match=text):
             rig.shot()
         assert rig.rack.path.signal.record is None
         rig.driver.set("output", True)

@@ -7,6 +7,13 @@ from hil.orchestrator import measure
 from hil.records import Memory
 from hil.station import Station
 
+# For faults that are timed by the bench's clock: no time is spent on the instruments' links.
+INSTANT_LINKS = {
+    f"instruments.{name}.{key}": value
+    for name in ("generator", "digitizer")
+    for key, value in (("latency", "0 s"), ("throughput", None))
+}
+
 
 def bench_job(bench, values=None, seed=0):
     overrides = {f"bench.{key}": value for key, value in (values or {}).items()}

@@ -14,11 +14,12 @@ _MOST_LISTED = 20
 
 def compressed(result: Compressed) -> list[str]:
     count, flagged = len(result.codes), np.flatnonzero(result.flagged)
+    as_kept = np.where(result.flagged, result.mixture_loglik, result.loglik)
     fewest, most = result.size.min(), result.size.max()
     lines = [
         f"{count} constellation(s) of {fewest}{f' to {most}' * int(most > fewest)} symbols, from"
         f" {len(result.files)} file(s), as {result.model.settings.name}",
-        f"Mean log-likelihood of their own symbols: {result.loglik.mean():.3f} nats from the codes,"
+        f"Mean log-likelihood of their own symbols: {as_kept.mean():.3f} nats as they are kept,"
         f" {result.mixture_loglik.mean():.3f} from full mixtures",
     ]
     if np.isfinite(result.snr_db).any():

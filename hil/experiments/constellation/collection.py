@@ -28,27 +28,44 @@ class Collection(NamedTuple):
 
 
 def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
-    """A `Collection`'s arrays; what to `split_by`; and how many constellations were `left_out`."""
+    """A `Collection`'s arrays; what to `split_by`; how many were `left_out`, or `repeats`."""
     parts, total, has_runs = [], 0, False
     left_out: list[Path] = []
+    lengths: dict[Path, int] = {}
+    seen: set[int] = set()
+    repeats, are_taps = 0, all(OCATA_NAME.search(path.name) for path in files)
     for path in files:
+        first_row = 0
         for batch in read_symbols(path, data.size):
             with blaming(path):
                 pairs, rows = _paired(batch, data.size)
                 frames = find_frames(pairs, data.modulation)
-            pairs, rows = frames.standard(pairs)[frames.recognised], rows[frames.recognised]
+            new = np.array([_is_new(pair, seen) for pair in pairs])
+            repeats += int((~new).sum())
+            left_out += [path] * np.count_nonzero(new & ~frames.recognised)
+            kept = new & frames.recognised
+            pairs, rows = frames.standard(pairs)[kept], rows[kept]
             labels = {key: values[rows] for key, values in batch.labels.items()}
+            if are_taps:  # each file has one tap of every run
+                labels["run"], first_row = first_row + rows, first_row + len(batch.symbols)
             has_runs |= "run" in labels
             labels.setdefault("run", np.full(len(rows), path.resolve().name))
             own, heldout = np.hsplit(pairs.astype(np.complex64), 2)
             parts.append(Collection(own, heldout, **labels))
-            left_out += [path] * (len(frames.recognised) - len(rows))
+            if len(rows):
+                lengths[path] = pairs.shape[1]
             if (total := total + pairs.size // 2) > MAX_SYMBOLS:
                 raise InputError(f"over {2 * MAX_SYMBOLS:,} symbols to train on; use fewer files")
     if len(left_out) > sum(len(part.run) for part in parts):
         raise InputError(f"{left_out[0]}: {NOT_16QAM}")
 
     parts = [part for part in parts if len(part.run)]
+    shortest, usual = min(lengths, key=lambda path: lengths[path]), np.median([*lengths.values()])
+    if lengths[shortest] < usual / 2:
+        raise InputError(
+            f"{shortest} has {lengths[shortest]} symbols a constellation where most have"
+            f" {usual:.0f}, and all would be cut to that; leave it out"
+        )
     size = min(part.symbols.shape[1] for part in parts)
     parts = [p._replace(symbols=p.symbols[:, :size], heldout=p.heldout[:, :size]) for p in parts]
     whole = Collection(*map(np.concatenate, zip(*parts, strict=True)))
@@ -59,9 +76,17 @@ def gather(files: Sequence[Path], data: Data) -> dict[str, NDArray[Any]]:
     split_by = "run" if has_runs else "file"
     if len(set(zip(whole.scenario, whole.run, strict=True))) == 1:
         split_by, whole = "constellation", whole._replace(run=np.arange(len(whole.run)))
-    elif all(OCATA_NAME.search(path.name) for path in files) and len(set(whole.scenario)) > 1:
-        split_by = "scenario"  # the files of one are taps of the same runs
-    return whole._asdict() | {"split_by": np.array(split_by), "left_out": np.array(len(left_out))}
+    elif are_taps and len(set(whole.scenario)) > 1:
+        split_by = "scenario"  # the runs of one seem to share their symbols and noise
+    counts = {"left_out": np.array(len(left_out)), "repeats": np.array(repeats)}
+    return whole._asdict() | {"split_by": np.array(split_by)} | counts
+
+
+def _is_new(symbols: Symbols, seen: set[int]) -> bool:
+    """A copy of a training constellation would be no test."""
+    before = len(seen)
+    seen.add(hash(symbols.tobytes()))
+    return len(seen) > before
 
 
 def held_for_testing(

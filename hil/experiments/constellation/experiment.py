@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.backend import Backend
-from hil.errors import InputError, NotMeasuredError
+from hil.errors import HilError, InputError, NotMeasuredError
 from hil.experiment import Analysis, Arrays, Experiment, Variable, Writable
 from hil.experiments.constellation import compressors, network, plots, storage, study
 from hil.experiments.constellation.capture import ORIGINS, Capture
@@ -22,8 +22,8 @@ from hil.experiments.constellation.collection import (
     held_for_testing,
 )
 from hil.experiments.constellation.densities import MIXTURE_NUMBERS, Constellations
-from hil.experiments.constellation.files import HEADER, find_files
-from hil.experiments.constellation.frames import empty_clusters
+from hil.experiments.constellation.files import find_files
+from hil.experiments.constellation.frames import empty_clusters, find_frames
 from hil.experiments.constellation.method import Method
 from hil.experiments.constellation.protocol import ConstellationProtocol
 from hil.plotting import Plot
@@ -107,6 +107,9 @@ class Constellation(Experiment):
             if any(store.done(stage.name) < stage.count for stage in self.stages(store)):
                 raise NotMeasuredError("too few runs are complete to train and test on") from None
             raise
+        sample = found.symbols[:: max(len(found.symbols) // 32, 1)]
+        if not protocol.data and find_frames(sample, "16qam").recognised.mean() < 0.5:
+            raise HilError("the captured symbols show no grid of clusters; raise the link's SNR")
         whole = Constellations(found.symbols)
         training, tested, heldout = whole[~test], whole[test], found.heldout[test]
         if protocol.data:  # half of each file would go to waste
@@ -158,9 +161,7 @@ class Constellation(Experiment):
         return Analysis(metrics, arrays | stored, details)
 
     def files(self, analysis: Analysis) -> dict[str, Writable]:
-        if analysis.arrays and HEADER in self.inputs:
-            return {}  # analysed again: the run's file is not this model
-        model = storage.ModelFile(storage.packed_model(analysis.arrays or self.inputs))
+        model = storage.ModelFile(storage.packed_model(analysis.arrays))
         return {storage.MODEL_FILE: model}
 
     def summary(self, analysis: Analysis) -> list[str]:
@@ -180,6 +181,10 @@ class Constellation(Experiment):
             f"Of the held-out symbols, {metrics['image_64_empty_fraction']:.0%} fall in empty"
             f" bins of image-64 and {metrics['image_128_empty_fraction']:.0%} of image-128.",
         ]
+        if "snr_db" in metrics:
+            lines.append(f"Mean SNR {metrics['snr_db']:.1f} dB, EVM {metrics['evm_rms']:.1%}.")
+        if repeats := int(self.inputs.get("repeats", 0)):
+            lines.append(f"{repeats} constellation(s) are copies of others, and are left out.")
         if empty := metrics.get("with_empty_clusters"):
             lines.append(f"{empty:.0f} constellation(s) have an empty cluster.")
         if left_out := int(self.inputs.get("left_out", 0)):

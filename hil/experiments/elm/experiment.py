@@ -41,7 +41,7 @@ class Elm(RowExperiment):
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
         super().__init__(job, inputs)
-        self.ranking = ("accuracy" if self.inputs["classes"].size else "r2", 1)
+        self.ranking = ("r2" if self.inputs["labels"].dtype.kind == "f" else "accuracy", 1)
 
     @classmethod
     def variant(cls, protocol: ElmProtocol) -> type[Experiment]:

@@ -32,7 +32,11 @@ def _centred(lines: int) -> int:
 
 Lines = Annotated[int, Field(ge=1, le=MAX_LINES), AfterValidator(_centred)]
 Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+    tuple[str, ...],
+    BeforeValidator(
+        lambda names: [names] if isinstance(names, str) else names,
+        json_schema_input_type=list[str] | str,
+    ),
 ]
 
 
@@ -55,7 +59,14 @@ class Comb(Section):
 class Encoding(Section):
     scheme: Literal["sym", "asym"] = "asym"
     scaling: Annotated[Literal["global", "feature"] | None, BeforeValidator(_lowered)] = None
-    components: Annotated[int, Field(ge=0), BeforeValidator(_none_is_zero)] | None = None
+    components: (
+        Annotated[
+            int,
+            Field(ge=0),
+            BeforeValidator(_none_is_zero, json_schema_input_type=int | Literal["none"]),
+        ]
+        | None
+    ) = None
 
 
 class Readout(Section):

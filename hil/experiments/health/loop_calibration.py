@@ -66,6 +66,8 @@ class LoopCalibration(Procedure):
             if name in unseen:
                 estimates.append(Estimate(name, unit, note=unseen[name]))
                 continue
+            if name == "gain":
+                value, spread = value / self.probes.player.light, spread / self.probes.player.light
             text = f"{value:.6f}" if "rad" in unit else format_quantity(value, unit, 6)
             estimates.append(Estimate(name, unit, value, spread, {f"reservoir.{name}": text}))
         return [*estimates, *self._digitizer(store, fit.found.late)], {"residual_v": fit.residual}

@@ -29,7 +29,13 @@ from hil.experiments.reservoir.capture_player import (
     Window,
     require_reservoir,
 )
-from hil.experiments.reservoir.capture_probes import Pulse, Staircase, stored_fringe, stored_timing
+from hil.experiments.reservoir.capture_probes import (
+    Fringe,
+    Pulse,
+    Staircase,
+    stored_fringe,
+    stored_timing,
+)
 from hil.experiments.reservoir.capture_series import HeldBias, Keep, Series
 from hil.fir import SAMPLE_BITS
 from hil.job import Job
@@ -71,7 +77,8 @@ class Capture:
             yield Pulse(self.player, steps * self.nodes).stage("alignment")
         timing, staircase = self._timing(store), self._staircase
         if staircase:
-            yield staircase.stage("probe 0", timing)
+            stated = Fringe(self.part.gain * self.player.light, self.part.phase, self.part.dark)
+            yield staircase.stage("probe 0", timing, stated)
         elif self._is_ranged:
             for name in self.series:
                 series = self._series(store, name)

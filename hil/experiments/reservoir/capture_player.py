@@ -141,6 +141,12 @@ class Player:
             settings["laser", "emission"] = lit
         return settings
 
+    @property
+    def light(self) -> float:
+        """The laser's power, as a share of that at which the bench states the gain."""
+        laser = self.bench.instruments.get("laser")
+        return float(laser.power / self.part.gain_at) if laser and self.part.gain_at else 1.0
+
     def one_shot(
         self,
         name: str,

@@ -172,7 +172,8 @@ class Staircase:
         half = math.hypot(cosine, sine)
         if first and 2 * half < first.gain / 2:
             raise LightLostError(
-                f"the light is lost: the probe fell under half of its first value; {_FIX}"
+                f"the light is lost: the probe reads {2 * half:.3g} V, under half of the"
+                f" {first.gain:.3g} V expected; {_FIX}, or correct the bench's reservoir.gain"
             )
         return Fringe(2 * half, math.atan2(sine, cosine) / 2, float(middle - half))
 

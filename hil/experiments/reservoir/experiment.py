@@ -47,7 +47,7 @@ class Reservoir(Experiment):
     protocol: ReservoirProtocol
     protocol_type = ReservoirProtocol
     origins = {DESIGN: "filters", ("generator", "waveform"): "data"}
-    compared = "state"
+    compared: str | None = "state"
     input_keys = ("data", "capacity.measure", "seed")
     ranking = ("test_error", -1)
     analysis_keys = ("filters", "readout")
@@ -57,6 +57,7 @@ class Reservoir(Experiment):
         self.input, self.warmup = self.inputs["input"], int(self.inputs["spans"][0, 0])
         self.capture = None if "states" in self.inputs else Capture(job, {"series": self.input})
         self.nodes = self.capture.nodes if self.capture else self.inputs["states"].shape[1]
+        self.compared = "state" if self.capture else None  # a recording has no twin
         self.columns = self.nodes * self.protocol.filters.per_node
         self.tasks = self._tasks()
         self._check_sizes()

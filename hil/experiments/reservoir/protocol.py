@@ -35,7 +35,9 @@ def _sprott_letters(letters: str) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_as_text)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Names = Annotated[
+    tuple[Name, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
+]
 Length = Annotated[int, Field(ge=10, le=MAX_ROWS)]
 Ridge = Annotated[float, Field(ge=1e-12, le=1e12)]
 FilterCount = Annotated[int, Field(ge=0, le=20)]
@@ -65,7 +67,10 @@ class Filters(Section):
 
 
 class Readout(Section):
-    ridge: Annotated[Ridge | None, BeforeValidator(_none_for_auto)] = None
+    ridge: Annotated[
+        Ridge | None,
+        BeforeValidator(_none_for_auto, json_schema_input_type=Ridge | Literal["auto"]),
+    ] = None
 
 
 class Capacity(Section):

@@ -4,10 +4,12 @@ Separate runs of a system lie end to end, each behind a warm-up in which the res
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from hil.datasets import CLOCK_NAME
 from hil.errors import InputError
 from hil.experiment import Arrays
 from hil.experiments.reservoir.protocol import Data
@@ -121,7 +123,7 @@ def _from_file(job: Job) -> Arrays:
     data, file = job.protocol.data, job.protocol_file
     key = "data.source"
     try:
-        table = _read(job.path(key, data.source))
+        table = _read(job.path(key, data.source), data)
         key = "data.input"
         driving = _input_column(table, data)
         drive = table.numbers([driving])[:, 0]
@@ -149,10 +151,33 @@ def _from_file(job: Job) -> Arrays:
     return series
 
 
-def _read(path: Path) -> Table:
+def _read(path: Path, data: Data) -> Table:
     if not path.suffix and not path.exists():
         raise InputError(f"no file '{path.name}'; the built-in sources are lorenz and random")
-    return read_table(path)
+    table = read_table(path)
+    used = {str(name).casefold() for name in (data.input, data.target)}  # a countdown may fall
+    for column, name in enumerate(table.names):
+        if (
+            CLOCK_NAME.search(name)
+            and name.casefold() not in used
+            and _runs_backwards(table, column)
+        ):
+            raise InputError(f"{path}: {name!r} runs backwards; sort the rows oldest first")
+    return table
+
+
+def _runs_backwards(table: Table, column: int) -> bool:
+    with suppress(InputError):
+        return len(table) > 1 and bool((np.diff(table.numbers([column])[:, 0]) < 0).all())
+    import pandas as pd
+
+    cells = table.cells(column)
+    sample = cells[:: max(len(cells) // 20, 1)]
+    for dayfirst in (False, True):  # only the right reading can put twenty dates in order
+        dates = pd.to_datetime(sample, format="mixed", dayfirst=dayfirst, errors="coerce", utc=True)
+        if dates.is_monotonic_decreasing and dates[0] > dates[-1]:
+            return True
+    return False
 
 
 def _input_column(table: Table, data: Data) -> int:

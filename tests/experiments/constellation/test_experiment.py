@@ -170,3 +170,30 @@ def test_what_cannot_be_analysed_is_refused_before_measuring(
         with pytest.raises(InputError, match=message):
             attempt(f"constellation-{protocol}", set=SHORT | changes)
     assert not Path("runs").exists()
+
+
+def test_copies_are_left_out_and_a_short_file_is_named():
+    Path("set").mkdir()
+    for number in range(8):
+        np.savez(f"set/{number}.npz", symbols=noisy(20, 1024, seed=number % 5))
+    result = hil.run(from_files("set"))
+    assert hil.load(result).sizes["constellation"] == 5
+    assert "3 constellation(s) are copies" in "".join(result.summary)
+    np.savez("set/stub.npz", symbols=noisy(20, 300, seed=9))
+    with pytest.raises(InputError, match=r"stub\.npz has 300 symbols"):
+        hil.run(from_files("set"))
+
+
+def test_one_ocata_folder_keeps_the_taps_of_a_run_together():
+    for spans in (1, 2):
+        runs = [noisy(24 - spans, 512, seed=10 * spans + run).ravel() for run in range(5)]
+        save_ocata(Path(f"optimal/consts_{spans}span.csv"), np.array(runs))
+    data = hil.load(hil.run(from_files("optimal")))
+    assert data.test.values.tolist() == [False, False, False, False, True] * 2
+
+
+def test_a_link_too_noisy_to_show_its_grid_leaves_no_model():
+    dim = SHORT | {"link.power": "-25 dBm"}
+    with pytest.raises(hil.HilError, match="no grid of clusters"):
+        hil.run("constellation-compress", set=dim, out="dim")
+    assert not Path("dim/model.npz").exists()

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from captures import INSTANT_LINKS
 from true_benches import LOOP_FAULTS
 
 import hil
@@ -62,7 +63,8 @@ def test_a_trigger_that_jitters_is_caught(monkeypatch):
             path.record = path.record._replace(shot=shot._replace(start=shot.start - 40e-9))
 
     monkeypatch.setattr(SignalPath, "fire", late_after_a_while)
-    assert list(failures(hil.check("reservoir-lab", set=SET_BRIEF))) == ["timing from shot to shot"]
+    values = SET_BRIEF | {f"bench.{key}": value for key, value in INSTANT_LINKS.items()}
+    assert list(failures(hil.check("reservoir-lab", set=values))) == ["timing from shot to shot"]
 
 
 def keeps_its_record(path):

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from captures import bench_job, captured, states_of
+from captures import INSTANT_LINKS, bench_job, captured, states_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -122,7 +122,7 @@ def test_a_delay_too_long_to_find_is_not_taken_for_a_short_one():
 
 
 def test_drift_of_the_bias_and_the_light_is_taken_back():
-    drifting = {
+    drifting = INSTANT_LINKS | {
         "reservoir.bias_drift": "1.2 V/min",
         "reservoir.fade": "60 %/min",
         "instruments.generator.settle": "1 s",
@@ -207,3 +207,18 @@ def test_the_lab_bench_plans_and_resumes(command, monkeypatch):
     assert 0.1 < np.isnan(hil.load("cut").state).mean() < 0.9
     resumed = json.loads(command("resume", "cut", "--json").out)
     assert resumed["metrics"]["test_error"] == pytest.approx(whole["metrics"]["test_error"], 0.01)
+
+
+def test_a_loop_far_dimmer_than_stated_is_not_used(monkeypatch):
+    monkeypatch.setattr(DelayLoop, "_light", lambda _, shot: 0.08)
+    with pytest.raises(LightLostError, match=r"under half of the 0\.5 V"):
+        captured("reservoir-lab", SERIES)
+
+
+def test_the_states_follow_the_lasers_power():
+    values = {"noise": False, "reservoir.feedback": 0, "reservoir.dark": "0 V"}
+    bright, dim = (
+        states_of("reservoir-lab", SERIES, values | {"instruments.laser.power": power})
+        for power in ("10 mW", "3 mW")
+    )
+    assert dim.mean() / bright.mean() == pytest.approx(0.3, rel=0.02)

@@ -80,3 +80,19 @@ def test_targets_can_be_worked_out_from_a_recorded_input(table):
 def test_unusable_data_is_refused_with_its_cause(table, data, message):
     with pytest.raises(InputError, match=message):
         run(table, data)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M", "%Y%m%d"])
+def test_a_series_saved_newest_first_is_refused(spelling):
+    dates = pd.date_range("2021-01-01", periods=600).strftime(spelling)
+    series = pd.DataFrame({"Date": dates, "load": np.sin(0.2 * np.arange(600))})
+    assert run(series, "input: load, horizon: 1").metrics["test_error"] < 0.01
+    with pytest.raises(InputError, match="'Date' runs backwards"):
+        run(series[::-1], "input: load, horizon: 1")
+
+
+def test_an_export_never_replaces_the_runs_own_data(table):
+    result, before = run(table, RECORDED), Path("lab.csv").read_bytes()
+    with pytest.raises(InputError, match="own data"):
+        hil.export(result, "lab.csv", force=True)
+    assert Path("lab.csv").read_bytes() == before
