@@ -41,7 +41,8 @@ class Elm(RowExperiment):
 
     def __init__(self, job: Job, inputs: Arrays | None = None) -> None:
         super().__init__(job, inputs)
-        self.ranking = ("r2" if self.inputs["labels"].dtype.kind == "f" else "accuracy", 1)
+        is_regression = "classes" in self.inputs and not self.inputs["classes"].size
+        self.ranking = ("r2" if is_regression else "accuracy", 1)
 
     @classmethod
     def variant(cls, protocol: ElmProtocol) -> type[Experiment]:

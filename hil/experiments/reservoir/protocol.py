@@ -14,15 +14,6 @@ MAX_STATES = 500_000_000  # rows times nodes
 SPROTT_SYSTEMS = ascii_uppercase[:19]
 
 
-def _as_text(name: Any) -> Any:
-    """YAML reads the column name 8 as a number."""
-    return str(name) if type(name) is int else name
-
-
-def _as_list(names: Any) -> Any:
-    return (names,) if isinstance(names, str | int) else names
-
-
 def _none_for_auto(value: Any) -> Any:
     return None if isinstance(value, str) and value.lower() == "auto" else value
 
@@ -34,10 +25,6 @@ def _sprott_letters(letters: str) -> str:
     return letters
 
 
-Name = Annotated[str, BeforeValidator(_as_text)]
-Names = Annotated[
-    tuple[Name, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
-]
 Length = Annotated[int, Field(ge=10, le=MAX_ROWS)]
 Ridge = Annotated[float, Field(ge=1e-12, le=1e12)]
 FilterCount = Annotated[int, Field(ge=0, le=20)]
