@@ -68,6 +68,13 @@ def measure(*arguments, **environment):
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
+def write_rows(count, name="rows.csv", target="class"):
+    generator = np.random.default_rng(0)
+    label = generator.integers(3, size=count)
+    table = np.column_stack([generator.normal(label[:, None], 0.7, (count, 4)), label])
+    np.savetxt(name, table, "%.5g", ",", header=f"a,b,c,d,{target}", comments="")
+
+
 def write_inputs():
     """In a process of its own, since a child's peak memory starts from its parent's."""
     from sklearn import datasets
@@ -76,9 +83,7 @@ def write_inputs():
     for name in ("wine", "digits"):
         getattr(datasets, f"load_{name}")(as_frame=True).frame.to_csv(f"{name}.csv", index=False)
     for count in (10_000, 100_000):
-        label = generator.integers(3, size=count)
-        table = np.column_stack([generator.normal(label[:, None], 0.7, (count, 4)), label])
-        np.savetxt(f"{count}.csv", table, "%.5g", ",", header="a,b,c,d,target", comments="")
+        write_rows(count, f"{count}.csv", "target")
     for name in ("wine", "digits", 10_000, 100_000):
         data = f"{{source: {name}.csv, target: target}}"
         Path(f"{name}.yaml").write_text(f"experiment: elm\ndata: {data}")

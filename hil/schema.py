@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, model_validator
 
 from hil.units import parse_quantity
 
@@ -57,6 +57,19 @@ def quantity(example: str, low: str | None = None, high: str | None = None) -> P
     return PlainValidator(validate, json_schema_input_type=str)
 
 
+def _as_text(name: Any) -> Any:
+    """A column may be named 8."""
+    return str(name) if type(name) is int else name
+
+
+def _as_list(names: Any) -> Any:
+    return (names,) if isinstance(names, str | int) else names
+
+
+Name = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[
+    tuple[Name, ...], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
+]
 Power = Annotated[float, quantity("0.27 W", "0 W", "100 W")]
 Wavelength = Annotated[float, quantity("1554.6 nm", "400 nm", "3000 nm")]
 Frequency = Annotated[float, quantity("15.625 GHz", "0 Hz", "1 THz")]

@@ -10,18 +10,13 @@ from hil.experiments.constellation.densities import FEWEST_SYMBOLS
 from hil.experiments.constellation.files import SIZE
 from hil.experiments.constellation.frames import Modulation
 from hil.experiments.constellation.method import Method
-from hil.schema import Section
+from hil.schema import Names, Section
 
 
 class Data(Section):
-    source: Annotated[tuple[str, ...], Field(min_length=1)]
+    source: Annotated[Names, Field(min_length=1)]
     size: Annotated[int, Field(ge=FEWEST_SYMBOLS)] = SIZE
     modulation: Modulation = "16qam"
-
-    @field_validator("source", mode="before")
-    @classmethod
-    def _one_or_many(cls, source: Any) -> Any:
-        return [source] if isinstance(source, str) else source
 
 
 class Split(Section):
@@ -38,7 +33,7 @@ class ConstellationProtocol(Protocol):
     compare: Annotated[tuple[Method, ...], Field(max_length=40)] | None = None
     subsets: Annotated[int, Field(ge=1, le=1000)] = 50
 
-    @field_validator("data", mode="before")
+    @field_validator("data", mode="before", json_schema_input_type=Data | list[str] | str)
     @classmethod
     def _source_alone(cls, data: Any) -> Any:
         return {"source": data} if isinstance(data, str | list) else data

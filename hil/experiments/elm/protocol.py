@@ -9,7 +9,7 @@ from hil.errors import InputError
 from hil.experiment import Protocol
 from hil.experiments.elm.encoding import Floats, Preprocessing
 from hil.experiments.elm.fitting import Model
-from hil.schema import MisplacedError, Section, Wavelength, quantity
+from hil.schema import MisplacedError, Names, Section, Wavelength, quantity
 
 MAX_LINES = 129
 PAPERS_DATA = ("iris", "breast-cancer")
@@ -31,13 +31,7 @@ def _centred(lines: int) -> int:
 
 
 Lines = Annotated[int, Field(ge=1, le=MAX_LINES), AfterValidator(_centred)]
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(
-        lambda names: [names] if isinstance(names, str) else names,
-        json_schema_input_type=list[str] | str,
-    ),
-]
+_OR_NONE = BeforeValidator(_none_is_zero, json_schema_input_type=int | Literal["none"])
 
 
 class Data(Section):
@@ -59,14 +53,7 @@ class Comb(Section):
 class Encoding(Section):
     scheme: Literal["sym", "asym"] = "asym"
     scaling: Annotated[Literal["global", "feature"] | None, BeforeValidator(_lowered)] = None
-    components: (
-        Annotated[
-            int,
-            Field(ge=0),
-            BeforeValidator(_none_is_zero, json_schema_input_type=int | Literal["none"]),
-        ]
-        | None
-    ) = None
+    components: Annotated[int, Field(ge=0), _OR_NONE] | None = None
 
 
 class Readout(Section):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from hil.experiment import Protocol
-from hil.schema import Section
+from hil.schema import Name, Names, Section
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 4_096  # of features
@@ -28,6 +28,7 @@ def _sprott_letters(letters: str) -> str:
 Length = Annotated[int, Field(ge=10, le=MAX_ROWS)]
 Ridge = Annotated[float, Field(ge=1e-12, le=1e12)]
 FilterCount = Annotated[int, Field(ge=0, le=20)]
+_AUTO = BeforeValidator(_none_for_auto, json_schema_input_type=Ridge | Literal["auto"])
 
 
 class Data(Section):
@@ -54,10 +55,7 @@ class Filters(Section):
 
 
 class Readout(Section):
-    ridge: Annotated[
-        Ridge | None,
-        BeforeValidator(_none_for_auto, json_schema_input_type=Ridge | Literal["auto"]),
-    ] = None
+    ridge: Annotated[Ridge | None, _AUTO] = None
 
 
 class Capacity(Section):
