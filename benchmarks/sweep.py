@@ -48,6 +48,9 @@ def plain():
 def workers():
     one, two = (measure(HIL, *LONG, "--workers", count)[0] for count in ("1", "2"))
     print(f"600 depths: {one:.1f} s on one worker, {two:.1f} s on two ({one / two:.2f}x)")
+    # Left alone, one worker's solver takes the idle cores too.
+    pinned = measure("taskset", "-c", "0", HIL, *LONG, "--workers", "1")[0]
+    print(f"  {pinned:.1f} s on one worker held to one core ({pinned / two:.2f}x)")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from hil.sweeps.experiment import Sweep
 from hil.sweeps.tasks import Outcome, Task, perform, remaining_tasks
 
 _POOL_AFTER = 0.3  # wall seconds; a sweep that is over by then needs no other process
+_FEW_TASKS = 8  # for each worker
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -108,6 +109,7 @@ def _pool(count: int | None, stack: ExitStack) -> _Lane:
     """Other processes. They get tasks only once they have started, so they never slow a sweep."""
     begin = time.monotonic() + _POOL_AFTER
     pool: Any = None
+    sent = 0
     warming: list[Future[None]] = []
 
     def room() -> int:
@@ -120,9 +122,16 @@ def _pool(count: int | None, stack: ExitStack) -> _Lane:
             pool = loky.ProcessPoolExecutor(max(others, 1), timeout=30, env=_ONE_THREAD)
             stack.callback(pool.shutdown, kill_workers=True)
             warming.extend(pool.submit(_warm_up) for _ in range(others))
-        return sum(future.done() for future in warming)
+        ready = sum(future.done() for future in warming)
+        # A task in reserve keeps a worker busy, but would unbalance a sweep of a few long ones.
+        return ready * (2 if sent > _FEW_TASKS * ready else 1)
 
-    return _Lane(lambda *call: pool.submit(*call), room)
+    def submit(*call: Any) -> "Future[Outcome]":
+        nonlocal sent
+        sent += 1
+        return pool.submit(*call)  # type: ignore[no-any-return]
+
+    return _Lane(submit, room)
 
 
 def _cluster(address: str, stack: ExitStack, notify: Callable[[str], None]) -> _Lane:
