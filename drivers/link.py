@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from hil.clock import Clock
@@ -16,6 +16,7 @@ Value = TypeVar("Value")
 
 REPLY_LIMIT = 8 << 20  # bytes; the longest real reply, 4 million points of a scope, just fits
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NESTED = nullcontext()
 _SHOWN = 60
 
 
@@ -57,31 +58,35 @@ class Link:
         self._received.clear()
         self.transport.close()
 
-    @contextmanager
-    def exchange(self, extra: float = 0.0) -> Iterator[None]:
+    def exchange(self, extra: float = 0.0) -> AbstractContextManager[None]:
         """Put what is inside under one deadline: the bench's `timeout` plus `extra` seconds."""
         if self._deadline is not None:
-            yield
-            return
+            return _NESTED
         self._allowed = self.part.timeout + extra
+        return self
+
+    def __enter__(self) -> None:
         self.clock.pulse(self._allowed)
         self._deadline = time.monotonic() + self._allowed
-        try:
-            if not self.is_open:
+        if not self.is_open:
+            try:
                 self.open_transport()
                 self._greet()
-            yield
-            if self._received.strip(b"\r\n" if self.terminator else b""):
+            except BaseException as error:
+                self.__exit__(None, error, None)
+                raise
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._deadline = None
+        if error is None:
+            if self._received and self._received.strip(b"\r\n" if self.terminator else b""):
                 raise self.nonsense(bytes(self._received))
-        except BaseException as error:
-            # Even an interrupt may leave a reply on its way.
-            failure = self._explain(error) if isinstance(error, OSError) else None
-            self.close()
-            if failure:
-                raise failure from error
-            raise
-        finally:
-            self._deadline = None
+            return
+        # Even an interrupt may leave a reply on its way.
+        failure = self._explain(error) if isinstance(error, OSError) else None
+        self.close()
+        if failure:
+            raise failure from error
 
     def pause(self, seconds: float) -> None:
         """Wait where no watcher may cut in, since it might talk to this very instrument."""

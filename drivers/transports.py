@@ -75,13 +75,18 @@ class SocketTransport:
             self._socket = None
 
     def write(self, data: bytes, timeout: float, secret: bool = False) -> None:
-        self._socket.settimeout(timeout)
+        self._allow(timeout)
         self._socket.sendall(data)
 
     def read(self, timeout: float) -> bytes:
-        self._socket.settimeout(timeout)
+        self._allow(timeout)
         data: bytes = self._socket.recv(CHUNK)
         return data
+
+    def _allow(self, timeout: float) -> None:
+        """Setting a timeout is a system call, so one that is a little short is left to stand."""
+        if not timeout * 0.999 <= self._socket.gettimeout() <= timeout:
+            self._socket.settimeout(timeout * 0.9995)
 
     def _connect(self, candidate: Any, timeout: float) -> None:
         self.close()
