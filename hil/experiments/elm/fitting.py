@@ -51,8 +51,10 @@ def _wide_logistic(
     weights, offset = np.zeros((len(centre), one_hot.shape[1])), np.full(one_hot.shape[1], -np.inf)
     offset[present] = 0.0
     if len(present) > 1:
-        model = LogisticRegression(C=1 / alpha, solver="newton-cg", tol=1e-7, max_iter=1000)
-        model.fit((features - centre) / scale, one_hot.argmax(axis=1))
+        model = LogisticRegression(solver="newton-cg", tol=1e-7, max_iter=1000)
+        # Weighting the rows sets the penalty, whose own parameter differs between versions.
+        weight = np.full(len(features), 1 / alpha)
+        model.fit((features - centre) / scale, one_hot.argmax(axis=1), sample_weight=weight)
         fitted = present[-len(model.coef_) :]  # of two classes, only the second has weights
         weights[:, fitted], offset[fitted] = model.coef_.T / scale[:, None], model.intercept_
     return Linear(centre, weights, offset)

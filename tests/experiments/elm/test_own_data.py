@@ -17,7 +17,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.utils.estimator_checks import check_estimator
 
 import hil
 from hil.errors import InputError
@@ -115,7 +115,7 @@ def test_stored_weights_are_scikit_learns(classes):
     ridge = fitting.fit(features, one_hot, "ridge", 2.0, True).outputs(features)
     assert_allclose(ridge, Ridge(2.0).fit(scores, one_hot).predict(scores), atol=1e-10)
     odds = np.exp(fitting.fit(features, one_hot, "logistic", 2.0, True).outputs(features))
-    expected = LogisticRegression(C=0.5, tol=1e-10).fit(scores, labels).predict_proba(scores)
+    expected = LogisticRegression(tol=1e-10).fit(scores, labels, [0.5] * 150).predict_proba(scores)
     assert_allclose(odds / odds.sum(axis=1, keepdims=True), expected, atol=1e-5)
 
 
@@ -188,9 +188,8 @@ def test_the_transformers_noise_does_not_tell_a_rows_position():
 
 
 def test_the_transformer_passes_scikit_learns_checks():
-    for estimator, check in estimator_checks_generator(hil.CombTransformer(power="10 mW")):
-        if "array_api" not in check.func.__name__:
-            check(estimator)
+    results = check_estimator(hil.CombTransformer(power="10 mW"), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 35
 
 
 def test_the_documented_grid_search():

@@ -33,8 +33,9 @@ def reference_prediction(features, labels, train, test, model, alpha, standardiz
     if standardize or model == "linear":
         features = StandardScaler().fit(features[train]).transform(features)
     if model == "logistic":
-        fit = LogisticRegression(C=1 / alpha, solver="newton-cholesky", tol=1e-10)
-        return fit.fit(features[train], labels[train]).predict(features[test])
+        fit = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+        weight = np.full(len(train), 1 / alpha)  # the same as a penalty of alpha
+        return fit.fit(features[train], labels[train], weight).predict(features[test])
     fit = Ridge(alpha, solver="svd") if model == "ridge" else LinearRegression()
     one_hot = np.eye(labels.max() + 1)[labels]
     return fit.fit(features[train], one_hot[train]).predict(features[test]).argmax(axis=1)
