@@ -100,10 +100,6 @@ def misses(rows, reference):
         worst, relative = abs(error).max(), abs(error - drawn).max()
         print(f"  {name:34} off by {worst:.3f}; less the mixture's row, by {relative:.3f}")
         allowed = NETWORKS if "autoencoder" in name else SAME_DRAW
-        if name in ("image-64", "image-128"):
-            # No compressors: their own scores follow the noise by a third to two thirds as much as
-            # the mixture's, so another draw does not cancel in the difference.
-            allowed = np.inf
         if worst > ANOTHER_DRAW or relative > allowed or (np.isfinite(got) != known).any():
             yield name
 
