@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 # Differences below this fraction of a quantity's size are rounding error, not signal.
 ROUNDING = 1e-12
 MILLIWATT = 1e-3
+_DB_FLOOR = 1e-9  # of the strongest reading; dark subtraction can leave a line at or below zero
 _PREFIX = "preprocessing."
 
 
@@ -115,6 +116,10 @@ def masks(scaled: ArrayLike, scheme: Literal["sym", "asym"]) -> Floats:
     values = np.asarray(scaled, dtype=np.float64)
     upper = {"sym": values[:, ::-1], "asym": values}[scheme]
     return np.hstack([values, np.ones((len(values), 1)), upper])
+
+
+def db_floor(power: Floats) -> float:
+    return _DB_FLOOR * float(power.max())
 
 
 def line_features(

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from hil.experiment import Arrays, Metrics
 from hil.experiments.elm import heldout
-from hil.experiments.elm.encoding import Floats, line_features
+from hil.experiments.elm.encoding import Floats, db_floor, line_features
 from hil.experiments.elm.protocol import Readout
 from hil.experiments.elm.readout import Indices, Scores, Split, confusions, evaluate, random_splits
-from hil.experiments.elm.trained import DB_FLOOR, Examples, decide
+from hil.experiments.elm.trained import Examples, decide
 from hil.plotting import CONTROLS, score_label
 
 _SMALL = 200_000  # values worth remembering
@@ -21,7 +21,7 @@ _SCORES = ("accuracy", "f1", "r2", "rmse")
 def readout_features(
     readout: Readout, power: Floats, train: Indices | slice = slice(None)
 ) -> Floats:
-    return line_features(power, readout.feature, DB_FLOOR * float(power[train].max()))
+    return line_features(power, readout.feature, db_floor(power[train]))
 
 
 def score(readout: Readout, seed: int, features: Floats, labels: NDArray[np.int64]) -> Scores:

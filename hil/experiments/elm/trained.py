@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from hil.errors import InputError
 from hil.experiment import Arrays
 from hil.experiments.elm import fitting
-from hil.experiments.elm.encoding import Floats, line_features
+from hil.experiments.elm.encoding import Floats, db_floor, line_features
 from hil.experiments.elm.protocol import Readout
 from hil.experiments.elm.readout import Indices
 
-DB_FLOOR = 1e-9  # of the strongest reading; dark subtraction can leave a line at or below zero
 FORMAT_VERSION = 1
 
 
@@ -51,7 +50,7 @@ class Trained(NamedTuple):
     def fit(
         cls, readout: Readout, examples: Examples, power: Floats, reference: Floats
     ) -> "Trained":
-        floor = DB_FLOOR * float(power[examples.train].max())
+        floor = db_floor(power[examples.train])
         model = examples.fit(readout, line_features(power, readout.feature, floor))
         return cls(readout.feature, floor, model, reference, np.empty(0))
 

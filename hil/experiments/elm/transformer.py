@@ -12,11 +12,10 @@ from hil import runs
 from hil.catalog import PathLike
 from hil.errors import InputError
 from hil.experiment import Arrays
-from hil.experiments.elm.encoding import Floats, line_features
+from hil.experiments.elm.encoding import Floats, db_floor, line_features
 from hil.experiments.elm.new_rows import NewRows
 from hil.experiments.elm.protocol import Readout
 from hil.experiments.elm.rows import Measured, measuring_order
-from hil.experiments.elm.trained import DB_FLOOR
 from hil.job import Job
 from hil.store import Store
 
@@ -62,7 +61,7 @@ class CombTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         measured, readout = self._measure(rows, self.reference_)
-        return line_features(measured.power, readout.feature, DB_FLOOR * self.reference_.max())
+        return line_features(measured.power, readout.feature, db_floor(self.reference_))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[Any]:
         check_is_fitted(self)
